@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
-#include <unordered_set>
 
 #include "codegen/cpu.h"
-#include "codegen/effects.h"
+#include "ir/traversal.h"
 #include "runtime/abi.h"
 
 namespace kiln {
@@ -18,12 +17,13 @@ std::string safe_in_comment(std::string name) {
 }
 
 std::string declare(const Kernel& kernel) {
-  const std::unordered_set<Tensor> written = codegen::tensors_written_by(kernel.body);
+  const std::vector<Tensor> written = tensors_written_by(kernel.body);
   std::string text = "\n/*\n";
   for (size_t i = 0; i < kernel.parameters.size(); ++i) {
     const Tensor& buffer = kernel.parameters[i];
-    text += fmt::format(" * buffers[{}]: {} {}[{}] {}\n", i, written.contains(buffer) ? "writes" : "reads",
-                        to_string(buffer.type()), buffer.element_capacity(), safe_in_comment(buffer.name()));
+    text +=
+        fmt::format(" * buffers[{}]: {} {}[{}] {}\n", i, std::ranges::count(written, buffer) > 0 ? "writes" : "reads",
+                    to_string(buffer.type()), buffer.element_capacity(), safe_in_comment(buffer.name()));
   }
   return text + fmt::format(R"( */
 void {0}(void* const* buffers, int64_t first_task, int64_t end_task, void* scratch);

@@ -47,8 +47,7 @@ bool may_be_on_different_devices(const Node& producer, const Node& user) {
 }
 
 Node make_node(const Tensor& definition, std::vector<Origin> origins) {
-  return {placeholder(definition.name(), definition.type(), definition.shape()), definition, std::nullopt,
-          std::move(origins)};
+  return {placeholder_for(definition), definition, std::nullopt, std::move(origins)};
 }
 
 Node copy_node(const Tensor& source, std::vector<Origin> origins) {

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "ir/schedule.h"
+#include "ir/stmt.h"
 
 namespace kiln {
 
@@ -26,6 +28,7 @@ struct Computation {
   Schedule schedule;
   Bindings bindings;               ///< Of the output and of every input. A bound stage is read, not computed.
   std::vector<Tensor> parameters;  ///< The bindings' buffers, in the order that the kernel takes them.
+  std::optional<Kernel> team;      ///< If `output` is a routine's: one of its kernels, in place of a schedule.
 };
 
 /// `expr`, reading the buffers of bound tensors.

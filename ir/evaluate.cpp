@@ -4,6 +4,7 @@
 #include "ir/arithmetic.h"
 #include "ir/error.h"
 #include "ir/interpreter.h"
+#include "ir/routine.h"
 #include "ir/tape.h"
 #include "ir/traversal.h"
 
@@ -96,6 +97,28 @@ Array evaluate_reduction(const Tensor& tensor, const Memory& memory) {
   return result;
 }
 
+/// Interprets the kernels that the routine has for a plain CPU.
+Array evaluate_routine(const Tensor& tensor, const Memory& memory) {
+  const Routine& routine = tensor.routine();
+  Arrays own;
+  std::vector<Tensor> operands;
+  for (const Tensor& operand : routine.operands)
+    own.emplace(operands.emplace_back(placeholder_for(operand)), evaluate_map(operand, memory));
+  const auto array_of = [&](const Tensor& parameter) {
+    if (const auto known = memory.find(parameter); known != memory.end()) return known->second.elements;
+    const auto [entry, is_new] = own.try_emplace(parameter);
+    if (is_new) entry->second = Array(parameter.type(), actual(parameter.shape(), memory));
+    return entry->second;
+  };
+  const Tensor result = placeholder_for(tensor);
+  for (const Kernel& kernel : routine.build(Target{}, operands, result)) {
+    std::vector<Array> arguments;
+    std::ranges::transform(kernel.parameters, std::back_inserter(arguments), array_of);
+    interpret(kernel, arguments);
+  }
+  return array_of(result);
+}
+
 }  // namespace
 
 Array evaluate(const Tensor& tensor, const Arrays& known) {
@@ -106,7 +129,9 @@ Array evaluate(const Tensor& tensor, const Arrays& known) {
              "an array does not fit its tensor");
       memory[next].elements = given->second;
     } else {
-      Array elements = next.is_reduction() ? evaluate_reduction(next, memory) : evaluate_map(next, memory);
+      const auto method =
+          next.is_routine() ? evaluate_routine : (next.is_reduction() ? evaluate_reduction : evaluate_map);
+      Array elements = method(next, memory);
       memory[next].elements = std::move(elements);
     }
   }

@@ -141,6 +141,7 @@ Expr rebuild(const Expr& original, std::vector<Expr> operands) {
     case Op::bit_cast: return bit_cast(original.type(), operands[0]);
     case Op::ramp: return ramp(operands[0], operands[1], original.type().lanes);
     case Op::broadcast: return broadcast(operands[0], original.type().lanes);
+    case Op::lane_bits: return lane_bits(operands[0]);
     case Op::block_load: return block_load(original.tensor(), operands[0]);
     case Op::shuffle: return shuffle(operands[0], operands[1]);
     case Op::sum: {
@@ -174,6 +175,14 @@ Expr ramp(const Expr& base, const Expr& stride, int64_t lanes) {
   if (lanes == 1 || stride.is(0)) return broadcast(base, lanes);
   const Range range = base.range() + stride.range() * Range{0, lanes - 1};
   return intern({.op = Op::ramp, .type = int64.with_lanes(lanes), .operands = {base, stride}, .range = range});
+}
+
+Expr lane_bits(const Expr& conditions) {
+  const Type type = conditions.type();
+  ensure(type.is_bool() && type.lanes <= 32, "lane_bits needs at most 32 bools");
+  const int64_t all = (int64_t{1} << type.lanes) - 1;
+  if (const Expr each = unbroadcast(conditions); !each.type().is_vector()) return select(each, all, 0);
+  return intern({.op = Op::lane_bits, .type = int64, .operands = {conditions}, .range = {0, all}});
 }
 
 Expr shuffle(const Expr& value, const Expr& thread) {

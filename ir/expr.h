@@ -101,6 +101,7 @@ Expr rebuild(const Expr& original, std::vector<Expr> operands);
 Expr cast(Type type, const Expr& value);  ///< Keeps the value's lanes.
 Expr bit_cast(Type type, const Expr& value);
 Expr ramp(const Expr& base, const Expr& stride, int64_t lanes);
+Expr lane_bits(const Expr& conditions);
 Expr shuffle(const Expr& value, const Expr& thread);
 Expr broadcast(const Expr& value, int64_t lanes);  ///< Leaves a vector as it is.
 

@@ -31,6 +31,8 @@ class Interpreter {
   void run(const Stmt& stmt) {
     if (const auto* loop = stmt.as<For>()) {
       run_loop(*loop, evaluated(stmt, loop));
+    } else if (const auto* repetition = stmt.as<While>()) {
+      run_while(stmt, *repetition);
     } else if (const auto* branch = stmt.as<If>()) {
       const Scalar* condition = evaluated(stmt, branch).row(branch->condition);
       run_where(branch->body, [&](size_t thread) { return condition[thread].integer != 0; });
@@ -86,6 +88,20 @@ class Interpreter {
     variables_.erase(loop.variable);
   }
 
+  /// A thread that has left the loop rests until the others have too.
+  void run_while(const Stmt& stmt, const While& loop) {
+    const std::vector<bool> entered = threads_.active;
+    while (true) {
+      const Scalar* condition = evaluated(stmt, &loop).row(loop.condition);
+      for (size_t thread = 0; thread < count_; ++thread) {
+        if (condition[thread].integer == 0) threads_.active[thread] = false;
+      }
+      if (std::ranges::count(threads_.active, true) == 0) break;
+      run(loop.body);
+    }
+    threads_.active = entered;
+  }
+
   void run_with_memory(const Allocate& allocation) {
     const Tensor& tensor = allocation.tensor;
     const auto size = static_cast<size_t>(tensor.element_capacity());
@@ -136,6 +152,8 @@ class Interpreter {
       const size_t position = store.is_block
                                   ? storage.block_position(index[0], thread, &threads_, store.tensor)
                                   : storage.position(index, i, store.tensor) + thread * storage.thread_stride;
+      if (type.is_integer() && !store.tensor.range().contains({values[i].integer, values[i].integer}))
+        fail_internally(fmt::format("{} is outside the range of {}", values[i].integer, store.tensor.name()));
       storage.touch(position, thread, true, store.tensor);
       write_scalar(&storage.elements.bytes()[position * type.bytes()], type, values[i]);
       if (!storage.unwritten.empty()) storage.unwritten[position] = false;

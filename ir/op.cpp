@@ -11,7 +11,7 @@ std::string_view name(Op op) {
        "subtract",    "multiply",   "fma",   "divide",    "floor_divide", "floor_modulo", "min",     "max",
        "less",        "less_equal", "equal", "bit_and",   "bit_or",       "bit_xor",      "bit_not", "shift_left",
        "shift_right", "abs",        "sqrt",  "floor",     "ceil",         "round",        "exp",     "log",
-       "tanh",        "erf",        "ramp",  "broadcast", "block_load",   "shuffle"});
+       "tanh",        "erf",        "ramp",  "broadcast", "lane_bits",    "block_load",   "shuffle"});
   static_assert(names.size() == static_cast<size_t>(Op::shuffle) + 1);
   return names[static_cast<size_t>(op)];
 }

@@ -52,6 +52,7 @@ enum class Op : uint8_t {
 
   ramp,       ///< (base, stride), scalar int64: lane i is base + i × stride.
   broadcast,  ///< (scalar): the same in every lane.
+  lane_bits,  ///< (up to 32 bools): a scalar int64 whose bit i is lane i.
 
   // For kernels with sub-groups. Every thread of a sub-group must reach these together.
   block_load,  ///< (base), equal across the sub-group, whose i-th thread gets element base + i. A ramp reads a run.

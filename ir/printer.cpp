@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "ir/affine.h"
+#include "ir/routine.h"
 #include "ir/traversal.h"
 
 namespace kiln {
@@ -53,7 +54,10 @@ class Printer {
 
   std::string declaration(const Tensor& tensor) {
     const std::string name = name_of(tensor);
-    return fmt::format("{}: {}[{}]", name, to_string(tensor.type()), list(tensor.shape()));
+    const Range range = tensor.range();
+    const bool is_narrowed = tensor.type().is_integer() && range != Range::of(tensor.type());
+    return fmt::format("{}: {}[{}]{}", name, to_string(tensor.type()), list(tensor.shape()),
+                       is_narrowed ? fmt::format(" from {} to {}", range.min, range.max) : "");
   }
 
   std::string expression(const Expr& expr) {
@@ -84,6 +88,8 @@ class Printer {
       nested(fmt::format("{} {}{}{}:", kinds[static_cast<size_t>(loop->kind)], bounds, loop->peel ? " (peel)" : "",
                          loop->double_buffer ? " (double buffer)" : ""),
              loop->body);
+    } else if (const auto* repetition = stmt.as<While>()) {
+      nested(fmt::format("while {}:", expression(repetition->condition)), repetition->body);
     } else if (const auto* branch = stmt.as<If>()) {
       nested(fmt::format("if {}:", expression(branch->condition)), branch->body);
     } else if (const auto* store = stmt.as<Store>()) {
@@ -95,8 +101,8 @@ class Printer {
     } else if (const auto* prefetch = stmt.as<Prefetch>()) {
       line(fmt::format("prefetch {} to {}", access(prefetch->tensor, prefetch->index, truth(true)),
                        prefetch->level == CacheLevel::l1 ? "L1" : "L2"));
-    } else if (stmt.as<Barrier>() != nullptr) {
-      line("barrier");
+    } else if (const auto* barrier = stmt.as<Barrier>()) {
+      line(barrier->covers_parameters ? "barrier, for parameters too" : "barrier");
     } else if (const auto* block = stmt.as<Block>()) {
       for (const Stmt& inner : block->statements) statement(inner);
     }
@@ -124,6 +130,17 @@ class Printer {
       definition += reduction->where.is(1) ? ": " : fmt::format(" where {}: ", expression(reduction->where));
     }
     line(definition + expression(stage.value));
+  }
+
+  void routine(const Tensor& tensor) {
+    const Routine& routine = tensor.routine();
+    std::vector<std::string> arguments;
+    for (const Tensor& operand : routine.operands) {
+      stage(operand);
+      arguments.push_back(name_of(operand));
+    }
+    if (!routine.settings.empty()) arguments.push_back(routine.settings);
+    line(fmt::format("{} = {}({})", declaration(tensor), routine.name, fmt::join(arguments, ", ")));
   }
 
  private:
@@ -234,7 +251,11 @@ std::string describe(const Tensor& tensor) {
 std::string print_stages(const Tensor& tensor) {
   Printer printer;
   for (const Tensor& next : network_of({tensor})) {
-    if (!next.is_placeholder()) printer.stage(next);
+    if (next.is_routine()) {
+      printer.routine(next);
+    } else if (!next.is_placeholder()) {
+      printer.stage(next);
+    }
   }
   return printer.text();
 }

@@ -12,6 +12,8 @@ Stmt wrap(Kind kind) {
 
 Stmt make(For loop) { return loop.body.is_empty() || (loop.end <= loop.begin).is(1) ? Stmt() : wrap(std::move(loop)); }
 
+Stmt make(While loop) { return loop.body.is_empty() || loop.condition.is(0) ? Stmt() : wrap(std::move(loop)); }
+
 Stmt make(If branch) {
   if (branch.body.is_empty() || branch.condition.is(0)) return {};
   return branch.condition.is(1) ? branch.body : wrap(std::move(branch));

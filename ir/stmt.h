@@ -44,6 +44,12 @@ struct For {
   bool double_buffer = false;  ///< See `double_buffer`.
 };
 
+/// Tests `condition`, a scalar, before each trip.
+struct While {
+  Expr condition;
+  Stmt body;
+};
+
 struct If {
   Expr condition;  ///< A scalar.
   Stmt body;
@@ -76,14 +82,16 @@ struct Prefetch {
 
 /// Waits for all of a task's threads, and shows each one what the others wrote to shared memory.
 /// Whether it is reached must not depend on the thread.
-struct Barrier {};
+struct Barrier {
+  bool covers_parameters = false;  ///< It shows what they wrote to the kernel's parameters too.
+};
 
 struct Block {
   std::vector<Stmt> statements;
 };
 
 struct StmtNode {
-  std::variant<For, If, Store, Allocate, Prefetch, Barrier, Block> kind;
+  std::variant<For, While, If, Store, Allocate, Prefetch, Barrier, Block> kind;
 };
 
 template <typename Kind>
@@ -93,6 +101,7 @@ const Kind* Stmt::as() const {
 
 /// These drop what cannot have an effect: empty bodies, constant conditions, loops that never run, nested blocks.
 Stmt make(For loop);
+Stmt make(While loop);
 Stmt make(If branch);
 Stmt make(Store store);
 Stmt make(Allocate allocation);

@@ -89,6 +89,7 @@ void Tape::run(size_t points, const Memory& memory, const Threads* threads) {
       case Op::load:
       case Op::block_load: run_load(step, width, memory, threads); break;
       case Op::shuffle: run_shuffle(step, width, threads); break;
+      case Op::lane_bits: run_lane_bits(step, width); break;
       case Op::cast: fill([&](size_t i) { return convert(a[i], from, to); }); break;
       case Op::bit_cast: fill([&](size_t i) { return reinterpret(a[i], from, to); }); break;
       case Op::select: fill([&](size_t i) { return a[i].integer != 0 ? b[i] : c[i]; }); break;
@@ -112,6 +113,12 @@ void Tape::run_sum(const Step& step, size_t width) {
       step.result[i].integer = static_cast<int64_t>(static_cast<uint64_t>(step.result[i].integer) + product);
     }
   }
+}
+
+void Tape::run_lane_bits(const Step& step, size_t width) {
+  const size_t lanes = step.expr.operand(0).type().lanes;
+  std::fill_n(step.result, width, Scalar{});
+  for (size_t i = 0; i < width * lanes; ++i) step.result[i / lanes].integer |= step.operands[0][i].integer << i % lanes;
 }
 
 void Tape::run_shuffle(const Step& step, size_t width, const Threads* threads) {

@@ -65,6 +65,7 @@ class Tape {
 
   static void run_sum(const Step& step, size_t width);
   static void run_load(const Step& step, size_t width, const Memory& memory, const Threads* threads);
+  static void run_lane_bits(const Step& step, size_t width);
   static void run_shuffle(const Step& step, size_t width, const Threads* threads);
 
   std::unordered_map<Expr, std::vector<Scalar>> rows_;

@@ -5,17 +5,10 @@
 #include "ir/array.h"
 #include "ir/error.h"
 #include "ir/intern.h"
+#include "ir/traversal.h"
 
 namespace kiln {
 namespace {
-
-Tensor create(TensorNode node) {
-  node.serial = next_serial();
-  for (const Expr& extent : node.shape) ensure(extent.type() == int64, "an extent is not an index");
-  Tensor tensor(std::make_shared<const TensorNode>(std::move(node)));
-  element_count(tensor.capacity());  // Refuses a size that would overflow later.
-  return tensor;
-}
 
 /// An axis of extent 1 is 0. Saying so lets definitions and passes see broadcasts as they are.
 Index settled(Index index) {
@@ -68,6 +61,11 @@ const Reduction& Tensor::reduction() const {
   return *reduction;
 }
 
+const Routine& Tensor::routine() const {
+  if (!node_->routine) fail_internally(fmt::format("{} has no routine", name()));
+  return *node_->routine;
+}
+
 Expr Tensor::operator[](const Index& index) const { return load(*this, index, truth(true)); }
 
 Expr Tensor::read_or(const Index& index, const Expr& fallback) const {
@@ -78,16 +76,42 @@ Expr Tensor::read_or(const Index& index, const Expr& fallback) const {
 }
 
 Tensor placeholder(std::string name, Type type, Shape shape) {
-  return create({.name = std::move(name), .type = type, .shape = std::move(shape), .range = Range::of(type)});
+  return placeholder(std::move(name), type, std::move(shape), Range::of(type));
+}
+
+Tensor placeholder(std::string name, Type type, Shape shape, Range range) {
+  return make_tensor({.name = std::move(name), .type = type, .shape = std::move(shape), .range = range});
+}
+
+Tensor placeholder_for(const Tensor& tensor) {
+  return make_tensor({.name = tensor.name(),
+                      .type = tensor.type(),
+                      .shape = tensor.shape(),
+                      .range = tensor.range(),
+                      .is_extent = tensor.is_extent()});
 }
 
 Tensor buffer_for(const Tensor& contents, std::string name, int64_t elements) {
-  return create(
-      {.name = std::move(name), .type = contents.type(), .shape = {elements}, .range = contents.node()->range});
+  return make_tensor({.name = std::move(name),
+                      .type = contents.type(),
+                      .shape = {elements},
+                      .range = contents.range(),
+                      .is_extent = contents.is_extent()});
 }
 
 Expr run_time_extent(std::string name, int64_t capacity) {
-  return create({.name = std::move(name), .type = int64, .range = {0, capacity}})[{}];
+  return make_tensor({.name = std::move(name), .type = int64, .range = {0, capacity}, .is_extent = true})[{}];
+}
+
+Expr make_extent(const Expr& value, int64_t capacity, std::string name) {
+  const Expr clamped = clamp(value, 0, capacity);
+  if (clamped.range().is_point()) return clamped.range().min;
+  if (!reads_data(clamped)) return clamped;
+  return make_tensor({.name = std::move(name),
+                      .type = int64,
+                      .range = clamped.range(),
+                      .stage = Stage{.value = clamped},
+                      .is_extent = true})[{}];
 }
 
 Tensor compute(const Shape& shape, const std::function<Expr(const Index&)>& element, std::string name) {
@@ -106,11 +130,17 @@ Tensor reduce(Combiner combiner, const Shape& shape, const Shape& extents,
 Tensor make_tensor(std::string name, Shape shape, Stage stage) {
   const Type type = stage.value.type();
   ensure(!type.is_vector() && stage.axes.size() == shape.size(), "a stage does not fit its shape");
-  return create({.name = std::move(name),
-                 .type = type,
-                 .shape = std::move(shape),
-                 .range = Range::of(type),
-                 .stage = std::move(stage)});
+  const Range range = type.is_integer() && !stage.reduction ? stage.value.range() : Range::of(type);
+  return make_tensor(
+      {.name = std::move(name), .type = type, .shape = std::move(shape), .range = range, .stage = std::move(stage)});
+}
+
+Tensor make_tensor(TensorNode node) {
+  node.serial = next_serial();
+  for (const Expr& extent : node.shape) ensure(extent.type() == int64, "an extent is not an index");
+  Tensor tensor(std::make_shared<const TensorNode>(std::move(node)));
+  element_count(tensor.capacity());  // Refuses a size that would overflow later.
+  return tensor;
 }
 
 Expr load(const Tensor& tensor, const Index& index, const Expr& predicate) {
@@ -127,11 +157,12 @@ Expr load(const Tensor& tensor, const Index& index, const Expr& predicate) {
   for (const Expr& operand : operands) lanes = std::max<int64_t>(lanes, operand.type().lanes);
   for (Expr& operand : operands) operand = broadcast(operand, lanes);
   if (operands[0].range().max == 0) return broadcast(constant(tensor.type(), 0.0), lanes);
+  const Range range = operands[0].range().min == 1 ? tensor.range() : hull(tensor.range(), {0, 0});
   return intern({.op = Op::load,
                  .type = tensor.type().with_lanes(lanes),
                  .operands = std::move(operands),
                  .tensor = tensor.node(),
-                 .range = tensor.node()->range});
+                 .range = range});
 }
 
 Expr block_load(const Tensor& buffer, const Expr& base) {
@@ -140,7 +171,7 @@ Expr block_load(const Tensor& buffer, const Expr& base) {
                  .type = buffer.type().with_lanes(base.type().lanes),
                  .operands = {base},
                  .tensor = buffer.node(),
-                 .range = buffer.node()->range});
+                 .range = buffer.range()});
 }
 
 Index index_of(const Expr& load) { return {load.operands().begin() + 1, load.operands().end()}; }

@@ -32,6 +32,8 @@ struct Stage {
   std::optional<Reduction> reduction;
 };
 
+struct Routine;
+
 struct TensorNode {
   int64_t serial = 0;  ///< Order of creation.
   std::string name;    ///< Only for printing.
@@ -39,9 +41,11 @@ struct TensorNode {
   Shape shape;
   Range range;  ///< Of its elements, if they are integers.
   std::optional<Stage> stage;
+  std::shared_ptr<const Routine> routine;  ///< In place of a stage.
+  bool is_extent = false;                  ///< See `make_extent`.
 };
 
-/// An array with identity: a placeholder, whose elements come from outside, or the result of a stage.
+/// An array with identity: a placeholder, whose elements come from outside, or the result of a stage or a routine.
 /// Its rank is fixed. A dimension is a constant or a bounded expression over run-time extents.
 class Tensor {
  public:
@@ -62,10 +66,16 @@ class Tensor {
   [[nodiscard]] int64_t element_capacity() const;
   [[nodiscard]] bool has_fixed_shape() const;
 
-  [[nodiscard]] bool is_placeholder() const { return !node_->stage.has_value(); }
+  [[nodiscard]] bool is_placeholder() const { return !node_->stage && !node_->routine; }
+  /// A stage with no reduction. Only such a tensor can be inlined.
+  [[nodiscard]] bool is_map() const { return node_->stage && !node_->stage->reduction; }
   [[nodiscard]] const Stage& stage() const;
   [[nodiscard]] bool is_reduction() const { return node_->stage && node_->stage->reduction; }
   [[nodiscard]] const Reduction& reduction() const;
+  [[nodiscard]] bool is_routine() const { return node_->routine != nullptr; }
+  [[nodiscard]] const Routine& routine() const;
+  [[nodiscard]] bool is_extent() const { return node_->is_extent; }
+  [[nodiscard]] Range range() const { return node_->range; }
 
   /// An element. The index must be in bounds, even under a `select` that discards the result.
   Expr operator[](const Index& index) const;
@@ -79,12 +89,19 @@ class Tensor {
 };
 
 Tensor placeholder(std::string name, Type type, Shape shape);
+/// Whoever fills it promises that its elements, if they are integers, lie in `range`.
+Tensor placeholder(std::string name, Type type, Shape shape, Range range);
+/// A placeholder that stands for `tensor`, and keeps what is known of its elements.
+Tensor placeholder_for(const Tensor& tensor);
 /// A placeholder of rank 1 for the memory that holds `contents`.
 Tensor buffer_for(const Tensor& contents, std::string name, int64_t elements);
 
 /// A dimension between 0 and `capacity` that is known only at run time. It is a load of a new int64 scalar, which
 /// a kernel takes like any other input.
 Expr run_time_extent(std::string name, int64_t capacity);
+/// `value` as a dimension, clamped between 0 and `capacity`. What it takes from data becomes a scalar stage of its own,
+/// which is never inlined: it is computed before the kernels that use it, so they may read it anywhere.
+Expr make_extent(const Expr& value, int64_t capacity, std::string name = "extent");
 
 Tensor compute(const Shape& shape, const std::function<Expr(const Index&)>& element, std::string name = "value");
 
@@ -99,6 +116,8 @@ Tensor reduce(Combiner combiner, const Shape& shape, const Shape& extents,
               const std::function<Term(const Index& i, const Index& r)>& term, std::string name = "total");
 
 Tensor make_tensor(std::string name, Shape shape, Stage stage);
+/// Gives `node` its identity.
+Tensor make_tensor(TensorNode node);
 
 /// A load that is zero where `predicate` is false. With vector indices it is a vector.
 Expr load(const Tensor& tensor, const Index& index, const Expr& predicate);

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ir/error.h"
+#include "ir/routine.h"
 
 namespace kiln {
 namespace {
@@ -40,6 +41,14 @@ Index map_index(Index index, const ExprRule& function) {
   return index;
 }
 
+/// Replaces each axis whose capacity has changed, and notes the replacement.
+void fit_axes(Index& axes, const Shape& before, const Shape& after, Substitution& fitted) {
+  for (size_t d = 0; d < axes.size(); ++d) {
+    if (before[d].range().max == after[d].range().max) continue;
+    axes[d] = fitted.emplace(axes[d], axis(axes[d].node().name, after[d])).first->second;
+  }
+}
+
 }  // namespace
 
 std::vector<Expr> parts(const std::vector<Expr>& roots) {
@@ -59,6 +68,10 @@ std::vector<Expr> loads_in(const std::vector<Expr>& roots) {
   std::vector<Expr> loads = parts(roots);
   std::erase_if(loads, [](const Expr& part) { return part.op() != Op::load; });
   return loads;
+}
+
+bool reads_data(const Expr& expr) {
+  return std::ranges::any_of(loads_in({expr}), [](const Expr& read) { return !read.tensor().is_extent(); });
 }
 
 Expr rewrite(const Expr& expr, const ExprRule& rule) { return Rewriter(rule)(expr); }
@@ -81,19 +94,24 @@ Expr predicate_loads(const Expr& expr, const Expr& predicate) {
   });
 }
 
+std::span<const Stmt> children_of(const Stmt& stmt) {
+  if (const auto* loop = stmt.as<For>()) return {&loop->body, 1};
+  if (const auto* loop = stmt.as<While>()) return {&loop->body, 1};
+  if (const auto* branch = stmt.as<If>()) return {&branch->body, 1};
+  if (const auto* allocation = stmt.as<Allocate>()) return {&allocation->body, 1};
+  if (const auto* block = stmt.as<Block>()) return block->statements;
+  return {};
+}
+
 void visit(const Stmt& stmt, const std::function<void(const Stmt&)>& visitor) {
   if (stmt.is_empty()) return;
   visitor(stmt);
-  if (const auto* loop = stmt.as<For>()) visit(loop->body, visitor);
-  if (const auto* branch = stmt.as<If>()) visit(branch->body, visitor);
-  if (const auto* allocation = stmt.as<Allocate>()) visit(allocation->body, visitor);
-  if (const auto* block = stmt.as<Block>()) {
-    for (const Stmt& statement : block->statements) visit(statement, visitor);
-  }
+  for (const Stmt& child : children_of(stmt)) visit(child, visitor);
 }
 
 std::vector<Expr> own_expressions(const Stmt& stmt) {
   if (const auto* loop = stmt.as<For>()) return {loop->begin, loop->end};
+  if (const auto* loop = stmt.as<While>()) return {loop->condition};
   if (const auto* branch = stmt.as<If>()) return {branch->condition};
   if (const auto* prefetch = stmt.as<Prefetch>()) return prefetch->index;
   std::vector<Expr> expressions;
@@ -123,6 +141,15 @@ bool writes(const Stmt& stmt, const Tensor& tensor) {
   return found;
 }
 
+std::vector<Tensor> tensors_written_by(const Stmt& stmt) {
+  std::vector<Tensor> written;
+  visit(stmt, [&](const Stmt& inner) {
+    const auto* store = inner.as<Store>();
+    if (store != nullptr && std::ranges::count(written, store->tensor) == 0) written.push_back(store->tensor);
+  });
+  return written;
+}
+
 bool has_barrier(const Stmt& stmt) {
   bool found = false;
   visit(stmt, [&](const Stmt& inner) { found = found || inner.as<Barrier>() != nullptr; });
@@ -138,6 +165,7 @@ Stmt map_children(const Stmt& stmt, const StmtRule& rule) {
   if (const auto* loop = stmt.as<For>())
     return make(
         For{loop->variable, loop->begin, loop->end, loop->kind, loop->peel, rule(loop->body), loop->double_buffer});
+  if (const auto* loop = stmt.as<While>()) return make(While{loop->condition, rule(loop->body)});
   if (const auto* branch = stmt.as<If>()) return make(If{branch->condition, rule(branch->body)});
   if (const auto* allocation = stmt.as<Allocate>())
     return make(Allocate{allocation->tensor, rule(allocation->body), allocation->is_shared});
@@ -160,6 +188,7 @@ Stmt map_expressions(const Stmt& stmt, const ExprRule& function) {
     return make(For{loop->variable, function(loop->begin), function(loop->end), loop->kind, loop->peel,
                     recurse(loop->body), loop->double_buffer});
   }
+  if (const auto* loop = stmt.as<While>()) return make(While{function(loop->condition), recurse(loop->body)});
   if (const auto* branch = stmt.as<If>()) {
     const Expr condition = function(branch->condition);
     return condition.is(0) ? Stmt() : make(If{condition, recurse(branch->body)});
@@ -186,7 +215,12 @@ Stmt substitute(const Stmt& stmt, const Substitution& replacements) {
 
 std::vector<Expr> expressions_of(const Tensor& tensor) {
   std::vector<Expr> expressions;
-  if (!tensor.is_placeholder()) expressions.push_back(tensor.stage().value);
+  if (tensor.is_routine()) {
+    for (const Tensor& operand : tensor.routine().operands)
+      std::ranges::move(expressions_of(operand), std::back_inserter(expressions));
+  } else if (!tensor.is_placeholder()) {
+    expressions.push_back(tensor.stage().value);
+  }
   if (tensor.is_reduction()) {
     expressions.push_back(tensor.reduction().where);
     std::ranges::copy(tensor.reduction().extents, std::back_inserter(expressions));
@@ -218,10 +252,27 @@ std::vector<Tensor> network_of(const std::vector<Tensor>& roots, const std::func
 
 Tensor rewrite(const Tensor& tensor, const ExprRule& rule) {
   Rewriter rewriter(rule);
-  Stage stage = tensor.stage();
-  stage.value = rewriter(stage.value);
-  if (stage.reduction) stage.reduction->where = rewriter(stage.reduction->where);
-  return make_tensor(tensor.name(), tensor.shape(), std::move(stage));
+  TensorNode node = *tensor.node();
+  node.shape = map_index(node.shape, std::ref(rewriter));
+  if (node.routine) {
+    Routine routine = *node.routine;
+    for (Tensor& operand : routine.operands) operand = rewrite(operand, rule);
+    node.routine = std::make_shared<const Routine>(std::move(routine));
+  }
+  if (!node.stage) return make_tensor(std::move(node));
+
+  Stage& stage = *node.stage;
+  Substitution fitted;
+  fit_axes(stage.axes, tensor.shape(), node.shape, fitted);
+  if (stage.reduction) {
+    Reduction& reduction = *stage.reduction;
+    reduction.extents = map_index(reduction.extents, std::ref(rewriter));
+    fit_axes(reduction.axes, tensor.reduction().extents, reduction.extents, fitted);
+  }
+  const auto finish = [&](const Expr& expr) { return fitted.empty() ? expr : substitute(expr, fitted); };
+  stage.value = finish(rewriter(stage.value));
+  if (stage.reduction) stage.reduction->where = finish(rewriter(stage.reduction->where));
+  return node.is_extent ? make_tensor(std::move(node)) : make_tensor(node.name, node.shape, std::move(stage));
 }
 
 Tensor replace_inputs(const Tensor& tensor, const TensorMap& replacements) {
@@ -233,7 +284,7 @@ Tensor replace_inputs(const Tensor& tensor, const TensorMap& replacements) {
 
 Expr inline_load(const Expr& load) {
   const Tensor tensor = load.tensor();
-  ensure(!tensor.is_reduction(), "a reduction cannot be inlined");
+  ensure(tensor.is_map(), "only a stage with no reduction can be inlined");
   const Expr& predicate = predicate_of(load);
   // The predicate goes on first, as a stand-in, so that it reaches the stage's own loads and not those of the index.
   const Expr stand_in = predicate.is(1) ? predicate : 0 < variable("predicate", {0, 1});

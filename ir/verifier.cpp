@@ -22,6 +22,9 @@ class Verifier {
     for (const Expr& part : parts(own_expressions(stmt))) check(part);
     if (const auto* loop = stmt.as<For>()) {
       check(*loop);
+    } else if (const auto* repetition = stmt.as<While>()) {
+      ensure(repetition->condition.type() == boolean, "a condition is not a scalar bool");
+      check(repetition->body);
     } else if (const auto* branch = stmt.as<If>()) {
       ensure(branch->condition.type() == boolean, "a condition is not a scalar bool");
       check(branch->body);
@@ -101,27 +104,39 @@ class Divergence {
  public:
   explicit Divergence(Expr thread) : thread_(std::move(thread)) {}
 
-  void check(const Stmt& stmt) {
-    if (!has_barrier(stmt)) return;
-    // Every loop that encloses a barrier passes this test, so their variables are the same in all threads.
-    if (std::ranges::any_of(parts(own_expressions(stmt)), [&](const Expr& part) { return differs(part); }))
-      fail_internally("a barrier is under a condition or a loop bound that depends on the thread");
-    if (const auto* allocation = stmt.as<Allocate>(); allocation != nullptr && !allocation->is_shared)
-      private_.insert(allocation->tensor);
-    map_children(stmt, [&](const Stmt& child) {
-      check(child);
-      return child;
-    });
+  void check(const Stmt& body) {
+    if (!has_barrier(body)) return;
+    // A store late in a loop can make a test early in it differ.
+    size_t known = 0;
+    do {
+      known = differing_.size();
+      follow(body, false);
+    } while (differing_.size() != known);
   }
 
  private:
+  /// Only a statement that already differs can see a loop variable that does, so variables need no record.
+  void follow(const Stmt& stmt, bool is_divergent) {
+    if (stmt.as<Barrier>() != nullptr && is_divergent)
+      fail_internally("a barrier is under a condition or a loop bound that depends on the thread");
+    if (const auto* allocation = stmt.as<Allocate>(); allocation != nullptr && !allocation->is_shared)
+      private_.insert(allocation->tensor);
+    const auto* store = stmt.as<Store>();
+    if (store != nullptr && (!private_.contains(store->tensor) || differing_.contains(store->tensor))) return;
+    is_divergent = is_divergent ||
+                   std::ranges::any_of(parts(own_expressions(stmt)), [&](const Expr& part) { return differs(part); });
+    if (store != nullptr && is_divergent) differing_.insert(store->tensor);
+    for (const Stmt& child : children_of(stmt)) follow(child, is_divergent);
+  }
+
   [[nodiscard]] bool differs(const Expr& part) const {
     return part == thread_ || part.op() == Op::block_load ||
-           (part.op() == Op::load && private_.contains(part.tensor()));
+           (part.op() == Op::load && differing_.contains(part.tensor()));
   }
 
   Expr thread_;
   std::unordered_set<Tensor> private_;
+  std::unordered_set<Tensor> differing_;  ///< The private tensors whose copies may not be equal.
 };
 
 }  // namespace

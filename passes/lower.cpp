@@ -2,12 +2,14 @@
 
 #include "ir/traversal.h"
 #include "ir/verifier.h"
+#include "passes/bind_tensors.h"
 #include "passes/build_loops.h"
 #include "passes/distribute_lanes.h"
 #include "passes/double_buffer.h"
 #include "passes/expand_math.h"
 #include "passes/merge_block_loads.h"
 #include "passes/narrow_loops.h"
+#include "passes/outline_phases.h"
 #include "passes/outline_tasks.h"
 #include "passes/outline_threads.h"
 #include "passes/peel_borders.h"
@@ -27,66 +29,78 @@ bool uses_threads(const Stmt& body) {
   return found;
 }
 
+/// A kernel on its way through the passes, verified after each.
+class Lowering {
+ public:
+  Lowering(const std::string& name, const Computation& computation, const PassObserver& observer)
+      : computation_(computation),
+        observer_(observer),
+        kernel_{.name = name, .parameters = computation.parameters, .task = axis("task", 1)} {}
+
+  OrRefusal<Kernel> run() && try {
+    if (computation_.team) {
+      apply("bind_tensors", [&] { return bind_tensors(kernel_.name, *computation_.team, computation_); });
+      apply("outline_phases", [&] { return outline_phases(kernel_); });
+    } else {
+      follow_schedule();
+    }
+    apply("unroll", [&] { return unroll(kernel_.body); });
+    apply("narrow_loops", [&] { return narrow_loops(kernel_.body); });
+    apply("vectorize", [&] { return vectorize(kernel_.body); });
+    level_ = Level::finished;
+    apply("expand_math", [&] { return expand_math(kernel_.body); });
+    if (const int64_t sub_group = computation_.schedule.sub_group(); sub_group > 1) {
+      apply("distribute_lanes", [&] { return distribute_lanes(kernel_, sub_group); });
+      apply("merge_block_loads", [&] { return merge_block_loads(kernel_.body, sub_group); });
+    }
+    if (refusal_) return *std::move(refusal_);
+    return std::move(kernel_);
+  } catch (const InternalError& error) {
+    throw InternalError(fmt::format("pass {} on kernel {}: {}", pass_, kernel_.name, error.what()));
+  }
+
+ private:
+  void follow_schedule() {
+    apply("build_loops", [&] { return build_loops(computation_); });
+    apply("outline_tasks", [&] { return outline_tasks(kernel_); });
+    apply("peel_borders", [&] { return peel_borders(kernel_.body); });
+    if (!uses_threads(kernel_.body)) return;
+    apply("place_barriers", [&] { return place_barriers(kernel_.body); });
+    apply("outline_threads", [&] { return outline_threads(kernel_); });
+    apply("double_buffer", [&] { return double_buffer(kernel_.body); });
+  }
+
+  /// Does nothing once a pass has refused.
+  template <typename Pass>
+  void apply(std::string_view name, const Pass& pass) {
+    if (refusal_) return;
+    pass_ = name;
+    take(pass());
+    if (refusal_) return;
+    verify(kernel_, level_);
+    if (observer_) observer_(name, kernel_);
+  }
+
+  void take(Stmt body) { kernel_.body = std::move(body); }
+  void take(Kernel kernel) { kernel_ = std::move(kernel); }
+  void take(Refusal refusal) { refusal_ = std::move(refusal); }
+  template <typename Result>
+  void take(OrRefusal<Result> result) {
+    std::visit([this](auto& each) { take(std::move(each)); }, result);
+  }
+
+  const Computation& computation_;
+  const PassObserver& observer_;
+  Kernel kernel_;
+  Level level_ = Level::loops;
+  std::string_view pass_;
+  std::optional<Refusal> refusal_;
+};
+
 }  // namespace
 
 OrRefusal<Kernel> lower(const std::string& name, const Computation& computation, const PassObserver& observer) {
-  Kernel kernel{.name = name, .parameters = computation.parameters, .task = axis("task", 1)};
-  std::string_view pass;
-  const auto finish_pass = [&](Level level) {
-    verify(kernel, level);
-    if (observer) observer(pass, kernel);
-  };
-  const auto run = [&](std::string_view pass_name, Stmt (*transform)(const Stmt&), Level level = Level::loops) {
-    pass = pass_name;
-    kernel.body = transform(kernel.body);
-    finish_pass(level);
-  };
-
-  try {
-    pass = "build_loops";
-    OrRefusal<Stmt> loops = build_loops(computation);
-    if (auto* refusal = std::get_if<Refusal>(&loops)) return std::move(*refusal);
-    kernel.body = std::get<Stmt>(loops);
-    finish_pass(Level::loops);
-
-    pass = "outline_tasks";
-    kernel = outline_tasks(kernel);
-    finish_pass(Level::loops);
-
-    run("peel_borders", peel_borders);
-    if (uses_threads(kernel.body)) {
-      run("place_barriers", place_barriers);
-
-      pass = "outline_threads";
-      kernel = outline_threads(kernel);
-      finish_pass(Level::loops);
-
-      pass = "double_buffer";
-      OrRefusal<Stmt> overlapped = double_buffer(kernel.body);
-      if (auto* refusal = std::get_if<Refusal>(&overlapped)) return std::move(*refusal);
-      kernel.body = std::get<Stmt>(overlapped);
-      finish_pass(Level::loops);
-    }
-    run("unroll", unroll);
-    run("narrow_loops", narrow_loops);
-    run("vectorize", vectorize);
-    run("expand_math", expand_math, Level::finished);
-
-    if (computation.schedule.sub_group() > 1) {
-      pass = "distribute_lanes";
-      OrRefusal<Kernel> distributed = distribute_lanes(kernel, computation.schedule.sub_group());
-      if (auto* refusal = std::get_if<Refusal>(&distributed)) return std::move(*refusal);
-      kernel = std::get<Kernel>(std::move(distributed));
-      finish_pass(Level::finished);
-
-      pass = "merge_block_loads";
-      kernel.body = merge_block_loads(kernel.body, kernel.sub_group);
-      finish_pass(Level::finished);
-    }
-  } catch (const InternalError& error) {
-    throw InternalError(fmt::format("pass {} on kernel {}: {}", pass, name, error.what()));
-  }
-  return kernel;
+  return Lowering(name, computation, observer).run();
 }
 
 }  // namespace kiln

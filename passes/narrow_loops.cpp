@@ -2,7 +2,6 @@
 
 #include "ir/affine.h"
 #include "ir/traversal.h"
-#include "passes/scope.h"
 
 namespace kiln {
 namespace {

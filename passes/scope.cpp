@@ -6,12 +6,6 @@
 
 namespace kiln {
 
-bool reads_data(const Expr& expr) {
-  return std::ranges::any_of(loads_in({expr}), [](const Expr& read) {
-    return read.type() != int64 || !read.range().is_bounded();  // Only an extent's tensor has a range of its own.
-  });
-}
-
 Scope::Scope(const Stmt& body, const Index& also) : variables_(also.begin(), also.end()) {
   visit(body, [&](const Stmt& stmt) {
     if (const auto* loop = stmt.as<For>()) variables_.insert(loop->variable);

@@ -7,9 +7,6 @@
 
 namespace kiln {
 
-/// Whether an expression reads anything but run-time extents. One that does not can be evaluated anywhere.
-bool reads_data(const Expr& expr);
-
 /// Tells what changes while a statement runs from what is fixed outside it.
 class Scope {
  public:

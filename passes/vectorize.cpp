@@ -3,7 +3,6 @@
 #include "ir/affine.h"
 #include "ir/error.h"
 #include "ir/traversal.h"
-#include "passes/scope.h"
 
 namespace kiln {
 namespace {

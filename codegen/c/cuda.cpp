@@ -57,7 +57,8 @@ std::string launch_bounds(const Kernel& kernel) {
   bool has_loop = false;
   visit(kernel.body, [&](const Stmt& stmt) {
     const auto* loop = stmt.as<For>();
-    has_loop = has_loop || (loop != nullptr && (loop->end - loop->begin).range().max > 1);
+    has_loop =
+        has_loop || stmt.as<While>() != nullptr || (loop != nullptr && (loop->end - loop->begin).range().max > 1);
   });
   return fmt::format("{}{}", kernel.threads, has_loop ? ", 1" : "");
 }
@@ -68,6 +69,7 @@ class Cuda final : public Dialect {
     return {.task = "blockIdx.x",
             .thread = "threadIdx.x",
             .barrier = "__syncthreads();",
+            .global_barrier = "__syncthreads();",
             .shared = "__shared__ __align__(16)",
             .long_suffix = "LL"};
   }
@@ -86,9 +88,9 @@ class Cuda final : public Dialect {
                       Identifiers& /*identifiers*/) override {
     std::vector<std::string> arguments;
     arguments.reserve(parameters.size());
-    for (const auto& [name, type, is_written] : parameters) {
-      arguments.push_back(
-          fmt::format("\n    {}{}* __restrict__ {}", is_written ? "" : "const ", type_name(type), name));
+    for (const auto& [name, type, is_written, is_shared] : parameters) {
+      arguments.push_back(fmt::format("\n    {}{}* {}{}", is_written ? "" : "const ", type_name(type),
+                                      is_shared ? "" : "__restrict__ ", name));
     }
     return fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n", launch_bounds(kernel),
                        kernel.name, fmt::join(arguments, ","));

@@ -22,6 +22,7 @@ class Dialect {
     std::string name;
     Type type;
     bool is_written = false;
+    bool is_shared = false;  ///< Threads exchange values through it, which `restrict` would deny.
   };
 
   /// Words that need no arguments.
@@ -29,6 +30,7 @@ class Dialect {
     std::string_view task;
     std::string_view thread;
     std::string_view barrier;
+    std::string_view global_barrier;
     std::string_view shared;  ///< Starts the declaration of a 16-byte aligned array in shared memory.
     std::string_view long_suffix;
   };

@@ -119,6 +119,13 @@ Code ExpressionPrinter::print(const Expr& expr) {
     case Op::broadcast: return dialect_.vector(type, {operations_.convert(type.element(), value(expr.operand(0)))});
     case Op::load: return print_load(expr);
     case Op::block_load: return print_block_load(expr);
+    case Op::lane_bits: {
+      load_vectors_in(expr.operand(0));
+      const std::vector<Expr> lanes = lanes_.of(expr.operand(0));
+      Expr bits = 0;
+      for (size_t lane = 0; lane < lanes.size(); ++lane) bits = bits + select(lanes[lane], int64_t{1} << lane, 0);
+      return value(bits);
+    }
     case Op::shuffle: {
       const Code source = value(expr.operand(0));
       Code shuffled = dialect_.shuffle(source, operations_.convert(int32, value(expr.operand(1))));

@@ -15,6 +15,7 @@ class OpenCl final : public Dialect {
     return {.task = "get_group_id(0)",
             .thread = "get_local_id(0)",
             .barrier = "barrier(CLK_LOCAL_MEM_FENCE);",
+            .global_barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
             .shared = "__local __attribute__((aligned(16)))",
             .long_suffix = "L"};
   }
@@ -38,11 +39,11 @@ class OpenCl final : public Dialect {
     }
     std::vector<std::string> arguments;
     std::string pointers;
-    for (const auto& [name, type, is_written] : parameters) {
+    for (const auto& [name, type, is_written, is_shared] : parameters) {
       const std::string pointer = fmt::format("__global {}{}*", is_written ? "" : "const ", type_name(type));
       const std::string buffer = identifiers.fresh(name + "_buffer");
       const std::string offset = identifiers.fresh(name + "_offset");
-      arguments.push_back(fmt::format("\n    {} restrict {}, uint {}", pointer, buffer, offset));
+      arguments.push_back(fmt::format("\n    {} {}{}, uint {}", pointer, is_shared ? "" : "restrict ", buffer, offset));
       pointers += fmt::format("  {} {} = {} + (size_t){} * {};\n", pointer, name, buffer, offset,
                               abi::buffer_alignment / type.bytes());
     }

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "codegen/c/expressions.h"
-#include "codegen/effects.h"
 #include "ir/error.h"
+#include "ir/traversal.h"
 
 namespace kiln::codegen::c {
 namespace {
@@ -12,19 +12,21 @@ namespace {
 /// A loop with this many stores was unrolled by its schedule. Unrolling it further only risks spills.
 constexpr int64_t stores_in_unrolled_body = 8;
 
-/// What a loop's body does, as far as printing it is concerned.
-struct Summary {
+int64_t count_stores(const Stmt& body) {
   int64_t stores = 0;
-  bool has_barrier = false;
-};
-
-Summary summarize(const Stmt& body) {
-  Summary summary;
   visit(body, [&](const Stmt& stmt) {
-    if (const auto* store = stmt.as<Store>()) summary.stores += store->value.type().lanes;
-    if (stmt.as<Barrier>() != nullptr) summary.has_barrier = true;
+    if (const auto* store = stmt.as<Store>()) stores += store->value.type().lanes;
   });
-  return summary;
+  return stores;
+}
+
+/// Whether a thread may see what another wrote to a parameter.
+bool shares_parameters(const Stmt& body) {
+  bool found = false;
+  visit(body, [&](const Stmt& stmt) {
+    if (const auto* barrier = stmt.as<Barrier>()) found = found || barrier->covers_parameters;
+  });
+  return found;
 }
 
 /// If a loop runs at most once, the condition under which it does.
@@ -52,11 +54,15 @@ class KernelPrinter {
       : dialect_(dialect), operations_(dialect, listing_), expressions_(dialect, listing_, cache_, lanes_) {}
 
   std::string print(const Kernel& kernel) {
-    const std::unordered_set<Tensor> written = tensors_written_by(kernel.body);
+    const std::vector<Tensor> written = tensors_written_by(kernel.body);
+    const bool shares = shares_parameters(kernel.body);
     std::vector<Dialect::Parameter> parameters;
     parameters.reserve(kernel.parameters.size());
     for (const Tensor& tensor : kernel.parameters) {
-      parameters.push_back({place(tensor, tensor.type(), false), stored(tensor.type()), written.contains(tensor)});
+      const bool is_written = std::ranges::count(written, tensor) > 0;
+      parameters.push_back(
+          {place(tensor, tensor.type(), false), stored(tensor.type()), is_written, is_written && shares});
+      if (is_written && shares) shared_.push_back(tensor);
     }
     const std::string heading = dialect_.heading(kernel, parameters, identifiers_);
     declare_shared_arrays(kernel.body);
@@ -95,13 +101,21 @@ class KernelPrinter {
     for (const Tensor& tensor : shared_) cache_.note_write(tensor);
   }
 
+  /// The top of a loop's body comes after the stores and barriers of the trip before.
+  void forget_what_changes_in(const Stmt& body) {
+    for (const Tensor& tensor : tensors_written_by(body)) cache_.note_write(tensor);
+    if (has_barrier(body)) forget_shared_memory();
+  }
+
   void print(const Stmt& stmt) {
     if (const auto* loop = stmt.as<For>()) print(*loop);
+    if (const auto* loop = stmt.as<While>()) print(*loop);
     if (const auto* branch = stmt.as<If>()) print_when(branch->condition, [&] { print(branch->body); });
     if (const auto* store = stmt.as<Store>()) print(*store);
     if (const auto* allocation = stmt.as<Allocate>()) print(*allocation);
-    if (stmt.as<Barrier>() != nullptr) {
-      listing_.add(dialect_.vocabulary().barrier);
+    if (const auto* barrier = stmt.as<Barrier>()) {
+      const Dialect::Vocabulary words = dialect_.vocabulary();
+      listing_.add(barrier->covers_parameters ? words.global_barrier : words.barrier);
       forget_shared_memory();
     }
     if (const auto* block = stmt.as<Block>()) {
@@ -135,19 +149,27 @@ class KernelPrinter {
     Code counter(type, identifiers_.fresh(name));
     counter.loop_depth = ++loop_depth_;
 
-    const Summary summary = summarize(loop.body);
-    if (summary.stores >= stores_in_unrolled_body) listing_.add("#pragma unroll 1");
+    if (count_stores(loop.body) >= stores_in_unrolled_body) listing_.add("#pragma unroll 1");
     listing_.open_block(Code({}, "for (") << dialect_.type_name(type) << " " << counter << " = " << begin << "; "
                                           << infix(counter, "<", end) << "; ++" << counter << ")");
-    // The top of the body comes after the stores and barriers of the trip before.
-    for (const Tensor& tensor : tensors_written_by(loop.body)) cache_.note_write(tensor);
-    if (summary.has_barrier) forget_shared_memory();
+    forget_what_changes_in(loop.body);
     cache_.open_scope();
     cache_.insert(loop.variable, operations_.narrowed(loop.variable, counter));
     print(loop.body);
     cache_.close_scope();
     listing_.close_block();
     --loop_depth_;
+  }
+
+  /// The test goes inside the block, because it may need lines of its own.
+  void print(const While& loop) {
+    listing_.open_block(Code({}, "while (true)"));
+    forget_what_changes_in(loop.body);
+    cache_.open_scope();
+    listing_.add(Code({}, "if (") << expressions_.value(!loop.condition) << ") break;");
+    print(loop.body);
+    cache_.close_scope();
+    listing_.close_block();
   }
 
   void print(const Allocate& allocation) {
@@ -219,7 +241,7 @@ class KernelPrinter {
   Lanes lanes_;
   Operations operations_;
   ExpressionPrinter expressions_;
-  std::vector<Tensor> shared_;
+  std::vector<Tensor> shared_;  ///< What other threads may write between two barriers.
   int loop_depth_ = 0;
 };
 

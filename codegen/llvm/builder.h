@@ -63,6 +63,21 @@ class Builder : public llvm::IRBuilder<> {
     continue_in(after);
   }
 
+  /// Repeats the code that `body` emits for as long as the code that `condition` emits gives true.
+  void repeat_while(llvm::function_ref<llvm::Value*()> condition, llvm::function_ref<void()> body) {
+    llvm::BasicBlock* head = new_block("while");
+    CreateBr(head);
+    continue_in(head);
+    llvm::Value* goes_on = condition();
+    llvm::BasicBlock* trip = new_block("do");
+    llvm::BasicBlock* after = new_block("end_while");
+    CreateCondBr(goes_on, trip, after);
+    continue_in(trip);
+    body();
+    CreateBr(head);
+    continue_in(after);
+  }
+
  private:
   static llvm::Type* with_lanes(llvm::Type* element, Type type) {
     return type.is_vector() ? llvm::FixedVectorType::get(element, type.lanes) : element;

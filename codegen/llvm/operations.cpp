@@ -175,6 +175,9 @@ Value* emit_operation(Builder& builder, const Expr& expr, llvm::ArrayRef<Value*>
     case Op::select: return builder.CreateSelect(operands[0], operands[1], operands[2]);
     case Op::ramp: return emit_ramp(builder, operands[0], operands[1], type.lanes);
     case Op::broadcast: return builder.CreateVectorSplat(type.lanes, operands[0]);
+    case Op::lane_bits:
+      return builder.CreateZExt(builder.CreateBitCast(operands[0], builder.getIntNTy(expr.operand(0).type().lanes)),
+                                builder.getInt64Ty());
     default:
       return expr.operand(0).type().is_float() ? emit_float_operation(builder, expr.op(), operands)
                                                : emit_integer_operation(builder, expr, operands);

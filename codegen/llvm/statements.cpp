@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "codegen/effects.h"
 #include "codegen/llvm/expressions.h"
 #include "codegen/llvm/machine.h"
 #include "ir/error.h"
+#include "ir/traversal.h"
 #include "runtime/abi.h"
 
 namespace kiln::codegen {
@@ -49,6 +49,7 @@ class StatementEmitter {
  private:
   void emit(const Stmt& stmt) {
     if (const auto* loop = stmt.as<For>()) emit(*loop);
+    if (const auto* loop = stmt.as<While>()) emit(*loop);
     if (const auto* branch = stmt.as<If>()) emit(*branch);
     if (const auto* store = stmt.as<Store>()) emit(*store);
     if (const auto* allocation = stmt.as<Allocate>()) emit(*allocation);
@@ -86,6 +87,13 @@ class StatementEmitter {
     } else {
       builder_.when(builder_.CreateICmpSLT(begin, end), emit_trips);
     }
+  }
+
+  void emit(const While& loop) {
+    for (const Tensor& tensor : tensors_written_by(loop.body)) cache_.note_write(tensor);
+    cache_.open_scope();
+    builder_.repeat_while([&] { return expressions_.value(loop.condition); }, [&] { emit(loop.body); });
+    cache_.close_scope();
   }
 
   void emit(const If& branch) {
