@@ -3,7 +3,7 @@ find_library(KILN_ZIP zip REQUIRED)
 find_library(KILN_STB stb REQUIRED)
 
 kiln_library(driver
-  PUBLIC kiln_ir kiln_passes kiln_ops kiln_graph kiln_codegen kiln_runner
+  PUBLIC kiln_ir kiln_passes kiln_ops kiln_graph kiln_codegen kiln_runner kiln_autotune
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json onnx_schema ${KILN_ZIP} ${KILN_STB})
 
 add_executable(kiln cli/main.cpp)

@@ -18,6 +18,7 @@ LIBRARIES = {
     "OpenCL": ("CL/",),
     "protobuf": ("google/", "onnx/"),
     "stb": ("stb/",),
+    "XGBoost": ("xgboost/",),
 }
 
 # What each folder may include besides itself and the system's headers: folders, single headers and libraries.
@@ -29,7 +30,8 @@ ALLOWED = {
     "codegen": {"ir", "runtime/abi.h", "LLVM", "fmt"},
     "runtime": {"OpenCL"},
     "runner": {"runtime", "CLI11", "JSON"},
-    "driver": {"ir", "passes", "ops", "graph", "codegen", "runtime", "runner", *LIBRARIES},
+    "autotune": {"ir", "passes", "ops", "codegen", "runtime", "runner", "fmt", "JSON", "XGBoost"},
+    "driver": {"ir", "passes", "ops", "graph", "codegen", "runtime", "runner", "autotune", *LIBRARIES},
 }
 UNRESTRICTED = {"tests", "examples", "bench"}
 

@@ -9,7 +9,7 @@ intel_opencl=${KILN_INTEL_OPENCL:-${XDG_CACHE_HOME:-$HOME/.cache}/kiln/intel-ope
 build_packages=(
   g++ cmake ninja-build ccache
   llvm-19-dev liblld-19-dev libzstd-dev zlib1g-dev
-  libonnx-dev libprotobuf-dev nlohmann-json3-dev libcli11-dev libfmt-dev libstb-dev libzip-dev
+  libonnx-dev libprotobuf-dev nlohmann-json3-dev libcli11-dev libfmt-dev libstb-dev libzip-dev libxgboost-dev
   opencl-headers libgtest-dev libgmock-dev
 )
 

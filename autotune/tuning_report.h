@@ -1,0 +1,53 @@
+// The page that `kiln tune --report` writes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runner/worker/experiment.h"
+
+namespace kiln::autotune {
+
+struct TuningReport {
+  struct Trial {
+    runner::Outcome outcome = runner::Outcome::ok;
+    double ms = 0;
+    std::optional<double> predicted;  ///< The cost model's score before the measurement. Higher means faster.
+  };
+
+  struct Kernel {
+    std::string description;
+    std::vector<std::string> nodes;  ///< The model's names for its uses.
+    int64_t uses = 1;
+    double flops = 0;  ///< Of one use, as are the bytes and times.
+    double bytes = 0;
+    double default_ms = 0;
+    double tuned_ms = 0;
+    std::string schedule;       ///< The one that was kept, as text.
+    std::vector<Trial> trials;  ///< In order.
+  };
+
+  /// The sum of the kernels' best times, at some moment of the search.
+  struct Moment {
+    double seconds = 0;
+    double ms = 0;
+  };
+
+  std::string model;
+  std::string target;
+  std::string device;
+  int threads = 1;
+  double seconds = 0;     ///< That tuning took.
+  double default_ms = 0;  ///< Of the whole model. 0 if it was not timed.
+  double tuned_ms = 0;
+  std::optional<double> peak_gflops;
+  std::vector<Moment> history;
+  std::vector<Kernel> kernels;
+};
+
+/// One HTML page that needs no other file.
+std::string to_html(const TuningReport& report);
+
+}  // namespace kiln::autotune

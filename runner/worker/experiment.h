@@ -1,0 +1,69 @@
+// What a worker can be asked to measure, and what it answers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runner/tensor.h"
+
+namespace kiln::runner {
+
+/// The bytes of a `.kiln` file. Weights that a worker has lately seen are not sent to it again.
+using Image = std::shared_ptr<const std::vector<std::byte>>;
+
+struct Candidate {
+  Image image;
+  /// The steps whose times add up to the result, by the GPU's own clock for its steps. Empty means whole runs.
+  std::vector<size_t> timed_steps;
+};
+
+/// Candidates with the same inputs and outputs, which take turns so that they share the machine's noise.
+struct Experiment {
+  std::vector<Candidate> candidates;
+
+  /// Every candidate must write what this module does. Null checks nothing. The worker remembers its latest answers.
+  Image reference;
+  /// The largest error of a real element, as a fraction of the largest magnitude in its tensor. Integers must be equal.
+  double tolerance = 1e-3;
+
+  /// One for each input. Without any, reals are seeded values in [-1, 1) and everything else is zero.
+  std::shared_ptr<const std::vector<Tensor>> inputs;
+  int threads = 1;
+
+  /// Timing goes on until both are reached: the rounds, and the seconds for all candidates together.
+  int rounds = 5;
+  double seconds = 0.02;
+  /// A candidate whose first runs all take longer is not timed further. 0 means no bound.
+  double hopeless_ms = 0;
+  /// The weights of the whole network, which decide how far from the CPU a kernel finds its own. 0 leaves them warm.
+  uint64_t network_weight_bytes = 0;
+  /// A candidate hangs if loading it, or one run, takes longer.
+  double timeout_seconds = 10;
+};
+
+enum class Outcome {
+  ok,
+  hopeless,  ///< Right, but cut short, so its time is rough.
+  wrong,
+  crashed,
+  hung,
+  refused,  ///< The device would not load or run it.
+};
+
+const char* name_of(Outcome outcome);
+
+struct Measurement {
+  Outcome outcome = Outcome::ok;
+  std::string detail;  ///< One line on what went wrong.
+
+  // Set if the outcome is `ok` or `hopeless`.
+  double median_ms = 0;
+  std::vector<double> round_ms;  ///< In order, so that those of one experiment's candidates pair up.
+
+  [[nodiscard]] bool has_time() const { return outcome == Outcome::ok || outcome == Outcome::hopeless; }
+};
+
+}  // namespace kiln::runner
