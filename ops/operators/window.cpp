@@ -19,14 +19,13 @@ void check_list(std::string_view name, const Integers& values, size_t count, int
   }
 }
 
-/// The least value that each of these lists allows is also its default.
+}  // namespace
+
 Integers read_list(Call& call, std::string_view name, size_t count, int64_t least) {
   Integers values = call.attribute(name, Integers(count, least));
   check_list(name, values, count, least);
   return values;
 }
-
-}  // namespace
 
 Tensor image_input(Call& call, Types allowed) {
   Tensor image = call.input(0, allowed);

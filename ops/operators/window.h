@@ -1,6 +1,8 @@
 // The attributes that convolution and pooling share: strides, dilations, pads and auto_pad.
 #pragma once
 
+#include <string_view>
+
 #include "ops/call.h"
 
 namespace kiln {
@@ -9,6 +11,9 @@ struct PaddedWindow {
   Window axes;
   Integers pads_after;  ///< Only what counts the padding needs these: `axes` already has the number of outputs.
 };
+
+/// An attribute with `count` values, such as the strides. The least value that it allows is also its default.
+Integers read_list(Call& call, std::string_view name, size_t count, int64_t least);
 
 /// The first input, as [N, C, spatial...].
 Tensor image_input(Call& call, Types allowed);
