@@ -175,7 +175,13 @@ TEST_F(FourThreads, TheVerifierRejectsABarrierThatOnlySomeThreadsReach) {
   EXPECT_THAT(fault(make(If{thread_ < 2, barrier_}), true), HasSubstr("depends on the thread"));
   EXPECT_THAT(fault(make(For{.variable = axis("i", 4), .begin = 0, .end = thread_, .body = barrier_}), true),
               HasSubstr("depends on the thread"));
-  EXPECT_THAT(fault(by_first_element, false), HasSubstr("depends on the thread"));
+  // A thread's own copy differs once something that differs was stored to it, even later in a loop.
+  const Stmt uniform = make(Store{scratch_, {0}, data_[{0}]});
+  EXPECT_EQ(fault(make(Block{{uniform, by_first_element}}), false), "no fault");
+  EXPECT_THAT(fault(make(Block{{make(If{thread_ < 2, uniform}), by_first_element}}), false),
+              HasSubstr("depends on the thread"));
+  EXPECT_THAT(fault(make(While{data_[{0}] < 1, make(Block{{by_first_element, publish_}})}), false),
+              HasSubstr("depends on the thread"));
   EXPECT_EQ(fault(by_first_element, true), "no fault");
 }
 
