@@ -1,6 +1,7 @@
 // One line of a tuning log. docs/tuning.md states the format.
 #pragma once
 
+#include <array>
 #include <compare>
 #include <cstdint>
 #include <map>
@@ -25,6 +26,7 @@ struct Key {
 struct Choice {
   std::string implementation;
   std::map<std::string, int64_t> knobs;
+  std::string loops;  ///< A digest of the loop nest that they gave, which shows when they have come to mean another.
 
   auto operator<=>(const Choice&) const = default;
 };
@@ -42,8 +44,9 @@ struct Record {
   std::string description;  ///< For people, such as "conv 3x3 64->64 56x56".
   int64_t time = 0;         ///< Seconds since 1970. `LogWriter` fills it in.
 
-  Choice choice;                          ///< Of a trial or finalist.
-  std::map<std::string, Choice> choices;  ///< Of a verdict: by kernel, those that the model keeps.
+  Choice choice;                                ///< Of a trial or finalist.
+  std::map<std::string, Choice> choices;        ///< Of a verdict: by kernel, those that the model keeps.
+  std::vector<std::array<int64_t, 3>> layouts;  ///< Of a verdict: a layer, and its input's and output's channel blocks.
 
   runner::Outcome outcome = runner::Outcome::ok;
   std::string detail;

@@ -4,7 +4,6 @@
 #include <iostream>
 #include <utility>
 
-#include "runner/bench_result.h"
 #include "runner/devices.h"
 #include "runner/invocation.h"
 #include "runner/samples.h"
@@ -55,16 +54,25 @@ Profile time_steps(Invocation& invocation, double seconds) {
 
 }  // namespace
 
-void bench(const std::shared_ptr<const runtime::Model>& model, std::vector<GivenTensor> given, int threads,
-           const BenchOptions& options, std::ostream& out) {
-  const std::vector<Tensor> inputs = match_inputs(model->plan().inputs, std::move(given), MissingInputs::synthesize);
+BenchResult time_model(const std::shared_ptr<const runtime::Model>& model, const std::vector<Tensor>& inputs,
+                       int threads, const BenchOptions& options) {
   note_unless_real_gpu(*model, std::cerr);
   Invocation invocation(model, inputs, threads);
   warm_up(invocation, options.seconds);
   BenchResult result = time_whole_runs(invocation, options.seconds);
   if (model->gpu() != nullptr) result.gpu = *model->gpu();
   if (options.profile) result.profile = time_steps(invocation, options.seconds / 2);
-  (options.json ? print_json : print_text)(result, model->plan(), out);
+  return result;
+}
+
+void present(const BenchResult& result, const runtime::Plan& plan, const BenchOptions& options, std::ostream& out) {
+  (options.json ? print_json : print_text)(result, plan, out);
+}
+
+void bench(const std::shared_ptr<const runtime::Model>& model, std::vector<GivenTensor> given, int threads,
+           const BenchOptions& options, std::ostream& out) {
+  const std::vector<Tensor> inputs = match_inputs(model->plan().inputs, std::move(given), MissingInputs::synthesize);
+  present(time_model(model, inputs, threads, options), model->plan(), options, out);
 }
 
 }  // namespace kiln::runner

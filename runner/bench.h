@@ -1,10 +1,12 @@
 // The `bench` command.
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <ostream>
 #include <vector>
 
+#include "runner/bench_result.h"
 #include "runner/inputs.h"
 #include "runtime/model.h"
 
@@ -14,10 +16,17 @@ struct BenchOptions {
   double seconds = 2;
   bool profile = false;  ///< Also time each kernel, in runs of their own so that the clock disturbs no whole run.
   bool json = false;
+  std::filesystem::path report;  ///< If not empty, where to write the profile as a page.
 };
 
-/// Times whole runs after a warm-up, and writes the result to `out`. Inputs that are not given are synthesized.
-/// 0 threads means the default.
+/// Times whole runs after a warm-up, on inputs from `match_inputs`. 0 threads means the default.
+BenchResult time_model(const std::shared_ptr<const runtime::Model>& model, const std::vector<Tensor>& inputs,
+                       int threads, const BenchOptions& options);
+
+/// Writes the result to `out`, and to the report if there is to be one.
+void present(const BenchResult& result, const runtime::Plan& plan, const BenchOptions& options, std::ostream& out);
+
+/// Times and presents. Inputs that are not given are synthesized.
 void bench(const std::shared_ptr<const runtime::Model>& model, std::vector<GivenTensor> given, int threads,
            const BenchOptions& options, std::ostream& out);
 

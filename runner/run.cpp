@@ -14,23 +14,27 @@ namespace kiln::runner {
 
 std::vector<Tensor> evaluate(const std::shared_ptr<const runtime::Model>& model, const std::vector<Tensor>& inputs,
                              int threads) {
+  note_unless_real_gpu(*model, std::cerr);
   Invocation invocation(model, inputs, threads);
   invocation.run();
   return std::move(invocation).take_outputs();
 }
 
-std::vector<Tensor> run(const std::shared_ptr<const runtime::Model>& model, std::vector<GivenTensor> given, int threads,
-                        const RunOptions& options, std::ostream& out) {
-  const runtime::Plan& plan = model->plan();
-  const std::vector<Tensor> inputs = match_inputs(plan.inputs, std::move(given), MissingInputs::refuse);
-  note_unless_real_gpu(*model, std::cerr);
-  std::vector<Tensor> outputs = evaluate(model, inputs, threads);
+void save_outputs(const std::vector<Tensor>& outputs, const runtime::Plan& plan, const RunOptions& options,
+                  std::ostream& out) {
   make_directory(options.output_directory);
   for (size_t index = 0; index < outputs.size(); ++index) {
     const std::filesystem::path path = options.output_directory / ("output_" + std::to_string(index) + ".npy");
     write_npy(path, outputs[index]);
     out << printable(path.string() + ": " + plan.outputs[index].name + " " + describe(outputs[index])) << '\n';
   }
+}
+
+std::vector<Tensor> run(const std::shared_ptr<const runtime::Model>& model, std::vector<GivenTensor> given, int threads,
+                        const RunOptions& options, std::ostream& out) {
+  const std::vector<Tensor> inputs = match_inputs(model->plan().inputs, std::move(given), MissingInputs::refuse);
+  std::vector<Tensor> outputs = evaluate(model, inputs, threads);
+  save_outputs(outputs, model->plan(), options, out);
   return outputs;
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,7 +11,7 @@
 
 namespace kiln::runner {
 
-/// The bytes of a `.kiln` file. Weights that a worker has lately seen are not sent to it again.
+/// The bytes of a `.kiln` file. Those of one experiment are not sent again for the next.
 using Image = std::shared_ptr<const std::vector<std::byte>>;
 
 struct Candidate {
@@ -30,18 +30,18 @@ struct Experiment {
   double tolerance = 1e-3;
 
   /// One for each input. Without any, reals are seeded values in [-1, 1) and everything else is zero.
-  std::shared_ptr<const std::vector<Tensor>> inputs;
+  std::vector<Tensor> inputs;
   int threads = 1;
 
   /// Timing goes on until both are reached: the rounds, and the seconds for all candidates together.
   int rounds = 5;
   double seconds = 0.02;
-  /// A candidate whose first runs all take longer is not timed further. 0 means no bound.
+  /// A candidate whose first two runs take longer is not timed further, nor one far beyond it at once. 0 means no
+  /// bound.
   double hopeless_ms = 0;
-  /// The weights of the whole network, which decide how far from the CPU a kernel finds its own. 0 leaves them warm.
-  uint64_t network_weight_bytes = 0;
   /// A candidate hangs if loading it, or one run, takes longer.
   double timeout_seconds = 10;
+  bool profile = false;  ///< Also time each step, in runs of their own, and measure the peak.
 };
 
 enum class Outcome {
@@ -61,7 +61,9 @@ struct Measurement {
 
   // Set if the outcome is `ok` or `hopeless`.
   double median_ms = 0;
-  std::vector<double> round_ms;  ///< In order, so that those of one experiment's candidates pair up.
+  std::vector<double> round_ms;       ///< In order, so that those of one experiment's candidates pair up.
+  std::vector<double> step_ms;        ///< For a profile: the median of each step.
+  std::optional<double> peak_gflops;  ///< For a profile, if the module has a probe.
 
   [[nodiscard]] bool has_time() const { return outcome == Outcome::ok || outcome == Outcome::hopeless; }
 };
