@@ -10,14 +10,25 @@
 #include "ir/traversal.h"
 
 namespace kiln {
+namespace {
+
+Tensor renamed(const Tensor& tensor, std::string name) {
+  TensorNode node = *tensor.node();
+  node.name = std::move(name);
+  return make_tensor(std::move(node));
+}
+
+}  // namespace
 
 std::vector<Tensor> inputs_of(const Node& node) {
   std::vector<Tensor> inputs = inputs_of(node.definition);
   if (!node.primitive) return inputs;
+  const auto add = [&](const Tensor& input) {
+    if (std::ranges::find(inputs, input) == inputs.end()) inputs.push_back(input);
+  };
   // A definition may not mention an operand that is empty or that no window reaches.
-  for (const Tensor& operand : node.primitive->operands) {
-    if (std::ranges::find(inputs, operand) == inputs.end()) inputs.push_back(operand);
-  }
+  std::ranges::for_each(node.primitive->operands, add);
+  for (const Expr& extent : loads_in(node.starts)) add(extent.tensor());
   return inputs;
 }
 
@@ -55,20 +66,22 @@ Node copy_node(const Tensor& source, std::vector<Origin> origins) {
 }
 
 bool is_copy(const Tensor& definition) {
+  if (!definition.is_map()) return false;
   const Expr& value = definition.stage().value;
-  if (definition.is_reduction() || value.op() != Op::load) return false;
+  if (value.op() != Op::load) return false;
   return value.tensor().shape() == definition.shape() && value == value.tensor()[definition.stage().axes];
 }
 
 bool is_view(const Node& node) {
+  if (node.primitive || !node.definition.is_map()) return false;
   const Expr& value = node.definition.stage().value;
-  if (node.primitive || node.definition.is_reduction() || value.op() != Op::load) return false;
-  return predicate_of(value).is(1) && loads_in({value}).size() == 1;
+  return value.op() == Op::load && predicate_of(value).is(1) && std::ranges::none_of(index_of(value), reads_data);
 }
 
 bool is_join(const Node& node) { return node.primitive && std::holds_alternative<Concatenation>(node.primitive->kind); }
 
 int64_t count_flops(const Tensor& definition) {
+  if (definition.is_routine()) return 0;
   const int64_t operations = std::ranges::count_if(parts({definition.stage().value}), [](const Expr& part) {
     return part.type().is_float() && part.op() >= Op::add;
   });
@@ -89,6 +102,7 @@ std::unordered_set<Tensor> pinned_values(const Graph& graph) {
   for (const Port& output : graph.outputs) pinned.insert(output.value);
   for (const Check& check : graph.checks) pinned.insert(check.holds);
   for (const Node& node : graph.nodes) {
+    if (node.value.is_extent()) pinned.insert(node.value);
     if (node.primitive && is_join(node))
       pinned.insert(node.primitive->operands.begin(), node.primitive->operands.end());
   }
@@ -138,8 +152,9 @@ std::string to_string(const Graph& graph) {
   // Values are renamed by number, because the printer makes names unique only within one call.
   TensorMap numbered;
   const auto number = [&](const Tensor& value, std::string_view prefix) {
-    const std::string name = fmt::format("{}{}", prefix, numbered.size());
-    return numbered.try_emplace(value, placeholder(name, value.type(), value.shape())).first->second.name();
+    if (!numbered.contains(value))
+      numbered.emplace(value, renamed(value, fmt::format("{}{}", prefix, numbered.size())));
+    return numbered.at(value).name();
   };
   std::string text;
   for (const Port& input : graph.inputs) {
@@ -148,8 +163,8 @@ std::string to_string(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     for (const Origin& origin : node.origins) text += fmt::format("# {} '{}'\n", origin.op_type, origin.name);
     for (const Tensor& input : inputs_of(node)) number(input, "constant");
-    const Tensor renamed = replace_inputs(node.definition, numbered);
-    text += print_stages(make_tensor(number(node.value, "v"), renamed.shape(), renamed.stage()));
+    const Tensor definition = replace_inputs(node.definition, numbered);
+    text += print_stages(renamed(definition, number(node.value, "v")));
   }
   for (const Check& check : graph.checks) text += fmt::format("check {}\n", number(check.holds, "v"));
   for (const Port& output : graph.outputs)

@@ -24,11 +24,14 @@ struct Origin {
 
 enum class Device : uint8_t { cpu, gpu };
 
+constexpr Device other_than(Device device) { return device == Device::gpu ? Device::cpu : Device::gpu; }
+
 struct Node {
   Tensor value;                        ///< The placeholder by which later nodes read the result.
-  Tensor definition;                   ///< One stage, which reads only the graph's values.
+  Tensor definition;                   ///< One stage or routine, which reads only the graph's values.
   std::optional<Primitive> primitive;  ///< Set if `definition` is that of a primitive.
   std::vector<Origin> origins;
+  Index starts;  ///< Of a join: where each operand starts along the axis.
 };
 
 Node make_node(const Tensor& definition, std::vector<Origin> origins);
@@ -72,8 +75,8 @@ struct Graph {
 /// Evaluates a stage over the graph's constants, and adds the result to them.
 Tensor fold_to_constant(Graph& graph, const Tensor& definition);
 
-/// The values that must be written to a given place: outputs, checked conditions, the operands of joins, and those
-/// whose users may be on another device.
+/// The values that must be written to a given place: outputs, checked conditions, extents, the operands of joins, and
+/// those whose users may be on another device.
 std::unordered_set<Tensor> pinned_values(const Graph& graph);
 
 /// Drops the nodes and constants that no output or check needs.

@@ -7,7 +7,10 @@
 
 namespace kiln {
 
-Expr Layout::offset(const Index& index, const Shape& shape) const {
+Expr Layout::offset(const Index& index, Shape shape) const {
+  if (!is_dense) {
+    for (Expr& extent : shape) extent = extent.range().max;
+  }
   if (!is_blocked()) return flatten(index, shape);
   // A guarded index may be out of range, so a division that cannot matter would not always cancel by itself.
   const bool is_one_block = shape[1].is(block);
@@ -17,6 +20,11 @@ Expr Layout::offset(const Index& index, const Shape& shape) const {
 }
 
 int64_t Layout::elements(const Tensor& value) const { return value.element_capacity() / block * (block + gap); }
+
+Layout dense_layout(const Tensor& value) {
+  const Index axes = axes_for(value.shape());
+  return {.is_dense = flatten(axes, value.shape()) != Layout{}.offset(axes, value.shape())};
+}
 
 Layout Layouts::of(const Tensor& value) const {
   const auto found = layouts_.find(value);

@@ -12,13 +12,19 @@ namespace kiln {
 struct Layout {
   int64_t block = 1;
   int64_t gap = 0;  ///< Unused elements after each block, which no kernel touches.
+  /// Whether strides follow the run-time dimensions, as the caller's memory needs. Otherwise they follow the
+  /// capacities, so that they are constants.
+  bool is_dense = false;
 
   [[nodiscard]] bool is_blocked() const { return block > 1; }
-  [[nodiscard]] Expr offset(const Index& index, const Shape& shape) const;
+  [[nodiscard]] Expr offset(const Index& index, Shape shape) const;
   [[nodiscard]] int64_t elements(const Tensor& value) const;
 
   bool operator==(const Layout&) const = default;
 };
+
+/// ONNX's order with no gaps, whatever the value's dimensions turn out to be.
+Layout dense_layout(const Tensor& value);
 
 /// A value that has no entry is in ONNX's order.
 class Layouts {

@@ -9,6 +9,7 @@
 #include "graph/passes/inline_views.h"
 #include "graph/passes/insert_transfers.h"
 #include "graph/passes/make_steps.h"
+#include "graph/passes/name_extents.h"
 #include "graph/passes/place.h"
 #include "graph/passes/split_concatenations.h"
 #include "graph/passes/split_long_sums.h"
@@ -43,6 +44,7 @@ Program make_program(Graph graph, const Target& target, const GraphObserver& obs
   show("split_long_sums");
   split_concatenations(graph);
   show("split_concatenations");
+  name_output_extents(graph);
   inline_views(graph);
   show("inline_views");
   Layouts layouts = choose_layouts(graph, target);

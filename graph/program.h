@@ -62,6 +62,8 @@ struct Step {
 struct Program {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  /// For each output and dimension that is not constant: an int64 on the CPU that holds it once the steps have run.
+  std::vector<std::vector<std::optional<Location>>> output_extents;
   std::vector<Step> steps;
   std::vector<Array> constants;  ///< In order of first use, so that weights stream from consecutive addresses.
   uint64_t arena_bytes = 0;

@@ -8,11 +8,16 @@ namespace {
 
 void place_parts(const Node& join, const Primitive& primitive, Places& places) {
   const size_t along = std::get<Concatenation>(primitive.kind).axis;
-  Place place = places.of(join.value);
-  for (const Tensor& part : primitive.operands) {
-    places.set(part, place);
-    place.origin[along] += part.capacity(along);
+  for (size_t part = 0; part < primitive.operands.size(); ++part) {
+    Place place = places.of(join.value);
+    place.origin[along] = place.origin[along] + join.starts[part];
+    places.set(primitive.operands[part], place);
   }
+}
+
+/// Whether a value that is put there can be written knowing no extents but its own.
+bool is_known_early(const Place& place, const Tensor& value, const Layouts& layouts) {
+  return loads_in(place.origin).empty() && (!layouts.of(place.owner).is_dense || place.owner.shape() == value.shape());
 }
 
 void elide_copies(const Graph& graph, const Layouts& layouts, std::vector<Group>& groups, Places& places) {
@@ -26,17 +31,23 @@ void elide_copies(const Graph& graph, const Layouts& layouts, std::vector<Group>
     // Otherwise a value could go up and come straight back, with no kernel between.
     if (group.device == Device::gpu) pinned.insert(arrival);
   }
+  // These must keep a group of their own, by which their device is known.
+  const auto is_scalar_for_host = [&](const Tensor& value) {
+    return value.is_extent() || std::ranges::count(graph.checks, value, &Check::holds) > 0;
+  };
   // Last first, so that a join has its own place before its parts take theirs.
   for (Group& group : groups | std::views::reverse) {
     const Node& root = graph.nodes[group.root()];
     if (root.primitive && is_join(root)) {
       place_parts(root, *root.primitive, places);
       group.nodes.clear();
-    } else if (group.nodes.size() == 1 && !group.is_transfer() && is_copy(root.definition)) {
+    } else if (group.nodes.size() == 1 && !group.is_transfer() && is_copy(root.definition) &&
+               !is_scalar_for_host(root.value)) {
       const Tensor source = root.definition.stage().value.tensor();
       const bool is_free_to_move = uses.producer(source) && !places.has(source) && !pinned.contains(source);
       const Tensor owner = places.of(root.value).owner;
       if (!is_free_to_move || layouts.of(source).is_blocked() != layouts.of(owner).is_blocked()) continue;
+      if (!is_known_early(places.of(root.value), source, layouts)) continue;
       const bool fills_owner = source.shape() == owner.shape() && layouts.of(source) == layouts.of(owner);
       if (transferred.contains(source) && !fills_owner) continue;
       places.set(source, places.of(root.value));
@@ -52,7 +63,7 @@ std::vector<Tensor> aligned_operands(const Graph& graph, const Group& group) {
   std::unordered_set<Tensor> misaligned;
   for (const size_t position : group.nodes | std::views::reverse) {
     const Node& node = graph.nodes[position];
-    const bool is_aligned = !node.definition.is_reduction() && !node.primitive && !misaligned.contains(node.value);
+    const bool is_aligned = node.definition.is_map() && !node.primitive && !misaligned.contains(node.value);
     for (const Expr& read : loads_in(expressions_of(node.definition))) {
       const Tensor source = read.tensor();
       if (is_aligned && source.shape() == node.value.shape() && read == source[node.definition.stage().axes]) {
@@ -77,6 +88,10 @@ void reuse_operands(const Graph& graph, const Layouts& layouts, const std::vecto
     }
   }
   for (const Tensor& value : pinned_values(graph)) unshared.erase(value);
+  for (const Node& node : graph.nodes) {
+    // Such an extent may go on being read from its source.
+    if (node.value.is_extent() && is_view(node)) unshared.erase(node.definition.stage().value.tensor());
+  }
 
   for (const Group& group : groups) {
     const Tensor& result = graph.nodes[group.root()].value;
@@ -94,7 +109,7 @@ void reuse_operands(const Graph& graph, const Layouts& layouts, const std::vecto
 
 Place Places::of(const Tensor& value) const {
   const auto found = places_.find(value);
-  return found == places_.end() ? Place{value, std::vector<int64_t>(value.rank(), 0)} : found->second;
+  return found == places_.end() ? Place{value, Index(value.rank(), 0)} : found->second;
 }
 
 Places assign_storage(const Graph& graph, const Layouts& layouts, std::vector<Group>& groups) {

@@ -11,7 +11,7 @@ namespace kiln {
 /// A value's place: a box within `owner`, whose memory and layout it uses.
 struct Place {
   Tensor owner;
-  std::vector<int64_t> origin;
+  Index origin;
 
   bool operator==(const Place&) const = default;
 };
@@ -30,7 +30,8 @@ class Places {
 /// Decides which values share memory, and removes the groups that then have nothing to do.
 ///
 /// - A join's operands lie inside it.
-/// - The source of a lone copy is made where the copy would go, unless that would break up what a transfer copies.
+/// - The source of a lone copy is made where the copy would go, unless that would break up what a transfer copies,
+///   or the place depends on extents that may not be known yet.
 /// - A result overwrites an operand that it reads only at its own index and is the last to use. This is the
 ///   residual add: the memory is in cache already, where fresh memory would first have to be fetched.
 Places assign_storage(const Graph& graph, const Layouts& layouts, std::vector<Group>& groups);

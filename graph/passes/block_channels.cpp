@@ -7,7 +7,7 @@ namespace {
 
 /// Whether a node reads a range of `value`'s channels that starts or ends inside a block.
 bool cuts_blocks(const Node& user, const Tensor& value, int64_t block) {
-  if (user.primitive || user.value.rank() != value.rank()) return false;
+  if (user.primitive || user.definition.is_routine() || user.value.rank() != value.rank()) return false;
   return std::ranges::any_of(loads_in({user.definition.stage().value}), [&](const Expr& read) {
     if (read.tensor() != value) return false;
     const std::optional<int64_t> first = (index_of(read)[1] - user.definition.stage().axes[1]).as_integer();

@@ -31,6 +31,7 @@ Layout blocked_layout(const Tensor& value, const Target& target) {
 
 /// Whether, in the largest tensor that a node reads, its channel axis takes the smallest steps.
 bool follows_channels(const Node& node, const Layouts& layouts) {
+  if (node.definition.is_routine()) return false;
   const std::vector<Expr> reads = loads_in({node.definition.stage().value});
   if (reads.empty() || !has_distinct_layouts(node.value)) return false;
   const Expr offset = layouts.offset_of(std::ranges::max(reads, {}, [&](const Expr& read) {
@@ -60,6 +61,8 @@ Layouts choose_layouts(Graph& graph, const Target& target) {
   const Uses uses(graph);
   const std::unordered_set<Tensor> outputs = sources_of_outputs(graph, uses);
   Layouts layouts;
+  for (const Port& port : graph.inputs) layouts.set(port.value, dense_layout(port.value));
+  for (const Port& port : graph.outputs) layouts.set(port.value, dense_layout(port.value));
   TensorMap reordered;
   std::vector<Node> nodes;
   for (Node& node : graph.nodes) {

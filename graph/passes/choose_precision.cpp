@@ -10,7 +10,8 @@ namespace {
 bool writes_activations(const Graph& graph, const Group& group) {
   // An epilogue that decodes boxes or scores may leave half's range, which exp(11.1) already does.
   const auto is_exponential = [&](size_t position) {
-    return graph.nodes[position].definition.stage().value.op() == Op::exp;
+    const Tensor& definition = graph.nodes[position].definition;
+    return definition.is_map() && definition.stage().value.op() == Op::exp;
   };
   if (std::ranges::any_of(group.nodes, is_exponential)) return false;
   return std::ranges::any_of(group.nodes, [&](size_t position) {
@@ -22,7 +23,7 @@ bool writes_activations(const Graph& graph, const Group& group) {
 bool only_rearranges(const Graph& graph, const Group& group) {
   return std::ranges::all_of(group.nodes, [&](size_t position) {
     const Node& node = graph.nodes[position];
-    return !node.primitive && !node.definition.is_reduction() && node.definition.stage().value.op() == Op::load;
+    return !node.primitive && node.definition.is_map() && node.definition.stage().value.op() == Op::load;
   });
 }
 
@@ -36,22 +37,37 @@ bool changes_magnitudes(const Graph& graph, const Group& group) {
   };
   return std::ranges::any_of(group.nodes, [&](size_t position) {
     const Node& node = graph.nodes[position];
-    return !node.primitive && std::ranges::any_of(parts({node.definition.stage().value}), is_nonlinear);
+    return !node.primitive && std::ranges::any_of(parts(expressions_of(node.definition)), is_nonlinear);
   });
+}
+
+bool is_layer(const Graph& graph, const Group& group) {
+  return std::ranges::any_of(group.nodes, [&](size_t position) { return graph.nodes[position].primitive.has_value(); });
 }
 
 /// The owners of the values that a layer reads, as they are or rearranged.
 HalfValues inputs_of_layers(const Graph& graph, const std::vector<Group>& groups, const Places& places) {
   HalfValues read;
   for (const Group& group : groups | std::views::reverse) {
-    const bool is_layer =
-        std::ranges::any_of(group.nodes, [&](size_t position) { return graph.nodes[position].primitive.has_value(); });
-    if (!is_layer &&
+    if (!is_layer(graph, group) &&
         !(only_rearranges(graph, group) && read.contains(places.of(graph.nodes[group.root()].value).owner)))
       continue;
     for (const Tensor& input : inputs_of(graph, group)) read.insert(places.of(input).owner);
   }
   return read;
+}
+
+/// The owners of the values that reach a routine or an extent with no layer between. They are scores and boxes, where
+/// rounding changes which elements are chosen.
+HalfValues decisive_values(const Graph& graph, const std::vector<Group>& groups, const Places& places) {
+  HalfValues decisive;
+  for (const Group& group : groups | std::views::reverse) {
+    const Node& root = graph.nodes[group.root()];
+    const bool passes_on = decisive.contains(places.of(root.value).owner) && !is_layer(graph, group);
+    if (!passes_on && !root.definition.is_routine() && !root.value.is_extent()) continue;
+    for (const Tensor& input : inputs_of(graph, group)) decisive.insert(places.of(input).owner);
+  }
+  return decisive;
 }
 
 }  // namespace
@@ -62,6 +78,7 @@ HalfValues choose_precision(const Graph& graph, const std::vector<Group>& groups
   for (const Group& group : groups) {
     if (owner_of(group).type() == float32) halves.insert(owner_of(group));
   }
+  for (const Tensor& owner : decisive_values(graph, groups, places)) halves.erase(owner);
 
   // A nonlinear epilogue is an activation if a layer reads it. Otherwise it starts a norm or a probability.
   const HalfValues activations = inputs_of_layers(graph, groups, places);

@@ -15,7 +15,8 @@ using HalfValues = std::unordered_set<Tensor>;
 /// write on the GPU, with their epilogues, and whatever merely rearranges those.
 ///
 /// Networks are trained to tolerate noise there, but not in coordinates, probabilities or sums. So the results of all
-/// other arithmetic stay in float32, as does whatever is transferred, and the result of weights that do not suit half.
+/// other arithmetic stay in float32, as does whatever is transferred, whatever leads from the last layer to a sort
+/// or a selection, and the result of weights that do not suit half.
 /// Values that share memory are in half only if all of them may be.
 HalfValues choose_precision(const Graph& graph, const std::vector<Group>& groups, const Places& places);
 

@@ -42,7 +42,7 @@ Chain follow_chain(const Graph& graph, const Uses& uses, const Node& convolution
   for (Tensor value = convolution.value;
        uses.users(value).size() == 1 && !uses.escapes(value) && chain.nodes.size() < longest;) {
     const Node& user = graph.nodes[uses.users(value)[0]];
-    if (user.primitive || user.definition.is_reduction() || user.value.shape() != value.shape() ||
+    if (user.primitive || !user.definition.is_map() || user.value.shape() != value.shape() ||
         is_copy(user.definition) || may_be_on_different_devices(convolution, user))
       break;
     Index index = user.definition.stage().axes;

@@ -14,13 +14,20 @@ namespace {
 constexpr int64_t most_arithmetic = 96;
 /// As much as two reshapes in a row can have.
 constexpr int64_t most_division_depth = 4;
+/// A routine may read an element many times, so it takes in no more than a comparison or a scale and a shift.
+constexpr int64_t most_arithmetic_in_operands = 3;
 
-bool is_map(const Node& node) { return !node.primitive && !node.definition.is_reduction(); }
+bool is_map(const Node& node) { return !node.primitive && node.definition.is_map(); }
 
 std::vector<Expr> reads_of(const Node& user, const Tensor& value) {
   std::vector<Expr> reads = loads_in(expressions_of(user.definition));
   std::erase_if(reads, [&](const Expr& read) { return read.tensor() != value; });
   return reads;
+}
+
+bool gathers(const Node& node) {
+  return std::ranges::any_of(loads_in(expressions_of(node.definition)),
+                             [](const Expr& read) { return std::ranges::any_of(read.operands(), reads_data); });
 }
 
 int64_t points_of(const Node& node) {
@@ -41,7 +48,8 @@ class Fuser {
         roots_(nodes_.size()) {
     std::iota(roots_.begin(), roots_.end(), 0);
     for (size_t position = 0; position < nodes_.size(); ++position) {
-      const Expr& value = nodes_[position].definition.stage().value;
+      const Tensor& definition = nodes_[position].definition;
+      const Expr value = definition.is_routine() ? Expr(0) : definition.stage().value;
       clusters_[position] = {{position},
                              !is_map(nodes_[position]),
                              std::max<int64_t>(count_arithmetic({value}), 1),
@@ -52,7 +60,9 @@ class Fuser {
   std::vector<Group> run() {
     // Epilogues go first, so that an activation stays with its convolution rather than with what follows.
     merge_where([&](size_t position, size_t host) { return feeds_epilogue(position, host); });
-    merge_where([&](size_t position, size_t) { return is_read_once(position); });
+    merge_where([&](size_t position, size_t host) {
+      return nodes_[host].definition.is_routine() ? suits_operand(position, host) : is_read_once(position);
+    });
     share_views();
 
     std::vector<Group> groups;
@@ -65,7 +75,7 @@ class Fuser {
  private:
   struct Cluster {
     std::set<size_t> members;
-    bool has_core = false;  ///< A primitive or a reduction.
+    bool has_core = false;  ///< A primitive, a reduction or a routine.
     int64_t arithmetic = 0;
     int64_t division_depth = 0;
   };
@@ -99,6 +109,7 @@ class Fuser {
   [[nodiscard]] bool feeds_epilogue(size_t position, size_t host) const {
     const Tensor& value = nodes_[position].value;
     if (clusters_[position].has_core && clusters_[host].has_core) return false;
+    if (nodes_[position].definition.is_routine()) return false;
     if (layouts_.of(value).is_blocked() != layouts_.of(nodes_[host].value).is_blocked()) return false;
     return is_read_in_place(position);
   }
@@ -118,6 +129,13 @@ class Fuser {
     if (clusters_[position].has_core || users.size() != 1) return false;
     const Node& user = nodes_[users[0]];
     return reads_of(user, value).size() == 1 && points_of(user) <= value.element_capacity();
+  }
+
+  [[nodiscard]] bool suits_operand(size_t position, size_t host) const {
+    const Cluster& cluster = clusters_[position];
+    if (cluster.has_core || cluster.division_depth > 0) return false;
+    if (cluster.arithmetic + clusters_[host].arithmetic - 1 > most_arithmetic_in_operands) return false;
+    return std::ranges::none_of(cluster.members, [&](size_t member) { return gathers(nodes_[member]); });
   }
 
   /// Blocks of channels always cost a quotient and a remainder, which cancel in a tile of whole blocks.

@@ -28,9 +28,10 @@ std::vector<Tensor> inputs_of(const Graph& graph, const Group& group);
 ///
 /// - they read it at their own index, as an epilogue does; a group takes at most one primitive or reduction; or
 /// - it has no reduction behind it, and they read each of its elements at most once; or
+/// - its user is a routine, and it costs almost nothing; or
 /// - it is a view that a primitive can read through without dividing. Such a node may be in several groups.
 ///
-/// Nothing that costs arithmetic is ever computed twice. The groups are in an order in which they can run.
+/// Nothing that costs much is ever computed twice. The groups are in an order in which they can run.
 std::vector<Group> fuse(const Graph& graph, const Layouts& layouts);
 
 }  // namespace kiln

@@ -62,16 +62,12 @@ class TransferInserter {
     sources_[result] = {
         original.device,
         origins.empty() ? "" : fmt::format("the result of {} '{}'", origins.back().op_type, origins.back().name)};
-    // A check must come before the kernels that rely on it.
-    for (Check& check : graph_.checks) {
-      if (check.holds == result) check.holds = fetch(result, Device::cpu);
-    }
   }
 
   /// The value by which `device` reads `value`.
   Tensor fetch(const Tensor& value, Device device) {
     const auto source = sources_.find(value);
-    if (source == sources_.end() || source->second.device == device) return value;
+    if (source == sources_.end() || source->second.device == device || value.is_extent()) return value;
     const auto [entry, is_new] = transferred_.try_emplace(value);
     if (is_new) {
       groups_.push_back({.nodes = {nodes_.size()}, .device = device, .transfers = source->second.description});

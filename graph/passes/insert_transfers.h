@@ -13,7 +13,8 @@ namespace kiln {
 ///   a = f(x) on the GPU;  b = g(a), c = h(a) on the CPU
 ///     =>    x' = transfer(x);  a = f(x');  a' = transfer(a);  b = g(a'), c = h(a')
 ///
-/// Inputs, outputs and checked conditions are on the CPU. Constants need no transfer: each device has its own.
+/// Inputs and outputs are on the CPU. Constants need no transfer: each device has its own. Extents keep their names,
+/// because shapes mention them, so `ScalarSteps` moves them, and checked conditions too.
 /// Inputs go up first and outputs come down last, so that the launches between them are one unbroken run.
 void insert_transfers(Graph& graph, Layouts& layouts, std::vector<Group>& groups);
 

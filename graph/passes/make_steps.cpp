@@ -1,60 +1,46 @@
 #include "graph/passes/make_steps.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/passes/compose.h"
-#include "graph/passes/plan_memory.h"
+#include "graph/passes/homes.h"
+#include "graph/passes/scalar_steps.h"
+#include "ir/routine.h"
 #include "ops/generic_schedule.h"
 
 namespace kiln {
 namespace {
 
-using Space = Location::Space;
 using Scheduler = std::function<void(Schedule&)>;
-
-constexpr int64_t gpu_operand_alignment = 64;
-
-/// The memory of one device.
-struct Memory {
-  Space arena;
-  Space constant;
-  std::unordered_map<Tensor, Location> homes;  ///< Until the arena is planned, an index there is into `lifetimes`.
-  std::vector<Lifetime> lifetimes;
-  std::vector<Array> constants;
-};
 
 class StepMaker {
  public:
-  StepMaker(const Graph& graph, const StoragePlan& storage, const Target& target)
-      : graph_(graph), storage_(storage), gpu_target_(target), cpu_target_(target), constants_(graph.constants) {
+  StepMaker(const Graph& graph, const StoragePlan& storage, const std::vector<Group>& groups, const Target& target)
+      : graph_(graph),
+        storage_(storage),
+        groups_(groups),
+        gpu_target_(target),
+        cpu_target_(target),
+        program_{.inputs = graph.inputs, .outputs = graph.outputs},
+        homes_(graph, storage, program_),
+        scalars_(graph, groups, homes_, program_) {
     cpu_target_.gpu.reset();
-    for (size_t i = 0; i < graph.inputs.size(); ++i) cpu_.homes[graph.inputs[i].value] = {Space::input, i};
-    for (size_t i = 0; i < graph.outputs.size(); ++i) cpu_.homes[graph.outputs[i].value] = {Space::output, i};
-    for (const Check& check : graph.checks) checks_.try_emplace(check.holds, &check);
   }
 
-  Program run(const std::vector<Group>& groups) && {
-    for (const Port& input : graph_.inputs) add_check(input.value);
-    for (const Group& group : groups) {
-      const Tensor& value = graph_.nodes[group.root()].value;
-      if (value.element_capacity() == 0) continue;
-      if (group.is_transfer()) {
-        add_transfer(group, value);
-      } else {
-        add_kernels(group, value);
-      }
-      add_check(value);
+  Program run() && {
+    const auto last_on_gpu = std::ranges::find(groups_ | std::views::reverse, Device::gpu, &Group::device);
+    scalars_.add_checks();
+    for (const Group& group : groups_) {
+      add_group(group);
+      if (last_on_gpu != groups_.rend() && &group == &*last_on_gpu) scalars_.download();
+      // A check waits for the GPU, which costs nothing only where the CPU has just waited anyway.
+      if (group.device == Device::cpu && !group.is_transfer()) scalars_.add_checks();
     }
-
-    const uint64_t arena_bytes = plan_arena(cpu_);
-    const uint64_t gpu_arena_bytes = plan_arena(gpu_);
-    return {.inputs = graph_.inputs,
-            .outputs = graph_.outputs,
-            .steps = std::move(steps_),
-            .constants = std::move(cpu_.constants),
-            .arena_bytes = arena_bytes,
-            .gpu_constants = std::move(gpu_.constants),
-            .gpu_arena_bytes = gpu_arena_bytes};
+    scalars_.add_checks();
+    scalars_.locate_output_extents();
+    std::move(homes_).finish();
+    return std::move(program_);
   }
 
  private:
@@ -62,27 +48,60 @@ class StepMaker {
     return device == Device::gpu ? gpu_target_ : cpu_target_;
   }
 
-  uint64_t plan_arena(const Memory& memory) {
-    const ArenaPlan arena = plan_memory(memory.lifetimes);
-    for (Step& step : steps_) {
-      for (Location& operand : step.operands) {
-        if (operand.space == memory.arena) operand = {memory.arena, 0, arena.offsets[operand.index] + operand.offset};
-      }
+  void add_group(const Group& group) {
+    const Node& root = graph_.nodes[group.root()];
+    if (root.value.element_capacity() == 0 || alias_extent(group)) return;
+    if (group.is_transfer()) {
+      add_transfer(group, root.value);
+    } else if (root.definition.is_routine()) {
+      add_routine(group, root.value);
+    } else {
+      add_kernels(group, root.value);
     }
-    return arena.bytes;
+  }
+
+  /// An extent that is just an element of another value, such as a routine's count, is read where that lies.
+  bool alias_extent(const Group& group) {
+    const Node& node = graph_.nodes[group.root()];
+    if (!node.value.is_extent() || group.nodes.size() > 1 || !is_view(node) || homes_.has(node.value, group.device))
+      return false;
+    const Expr& element = node.definition.stage().value;
+    const std::optional<int64_t> offset = storage_.offset(element.tensor(), index_of(element)).as_integer();
+    if (!offset || (group.device == Device::gpu && *offset * int64.bytes() % gpu_operand_alignment != 0)) return false;
+    if (element.tensor().is_extent()) scalars_.fetch(element.tensor(), group.device);
+    Location home = homes_.of(element.tensor(), group.device);
+    home.offset += static_cast<uint64_t>(*offset * int64.bytes());
+    homes_.settle(node.value, group.device, home);
+    return true;
   }
 
   void add_transfer(const Group& group, const Tensor& value) {
     const Tensor source = inputs_of(graph_, group).front();
-    const Device other = group.device == Device::gpu ? Device::cpu : Device::gpu;
     const Layout layout = storage_.layouts.of(value);
     const int64_t bytes = layout.elements(value) * value.type().bytes();
-    Step step{.operands = {home_of(storage_.places.of(value).owner, group.device),
-                           home_of(storage_.places.of(source).owner, other)},
+    Step step{.operands = {homes_.of(value, group.device), homes_.of(source, other_than(group.device))},
               .explanation = {.reason = group.transfers, .output = describe(value, layout), .bytes = bytes},
               .device = group.device,
               .copied_bytes = static_cast<uint64_t>(bytes)};
-    steps_.push_back(std::move(step));
+    program_.steps.push_back(std::move(step));
+  }
+
+  void add_routine(const Group& group, const Tensor& value) {
+    auto [output, realisation, explanation] = compose(graph_, group, std::nullopt);
+    const Routine& routine = output.routine();
+    const std::vector<Kernel> kernels = routine.build(target_of(group.device), routine.operands, value);
+    explanation.fallback = group.fallback;
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      explanation.implementation = kernels[i].name;
+      explanation.reason = fmt::format("kernel {} of {} of the routine {}", i + 1, kernels.size(), routine.name);
+      Step step = start_step(value, group.device, explanation);
+      Computation computation{.output = output, .team = kernels[i]};
+      for (const Tensor& tensor : with_extents(kernels[i].parameters, group.device))
+        computation.bindings.emplace(tensor, add_parameter(tensor, tensor.name(), computation, step));
+      step.computation = std::move(computation);
+      program_.steps.push_back(std::move(step));
+      explanation.flops = 0;
+    }
   }
 
   void add_kernels(const Group& group, const Tensor& value) {
@@ -113,13 +132,14 @@ class StepMaker {
       }
     }
     add_kernel(composition.output, value, scheduler, group.device, explanation);
-    narrowed_.clear();
+    homes_.narrow({});
   }
 
   void prepare(const Tensor& stage, Device device, const Explanation& user) {
-    const auto is_known = [&](const Tensor& tensor) { return !tensor.is_placeholder() || constants_.contains(tensor); };
+    const Arrays& constants = homes_.constants();
+    const auto is_known = [&](const Tensor& tensor) { return !tensor.is_placeholder() || constants.contains(tensor); };
     if (std::ranges::all_of(network_of({stage}), is_known)) {
-      constants_.emplace(stage, evaluate(stage, constants_));
+      homes_.add_constant(stage, evaluate(stage, constants));
     } else {
       add_kernel(stage, stage, nullptr, device,
                  {.origins = user.origins,
@@ -131,47 +151,44 @@ class StepMaker {
 
   /// Has the current group's kernels read the constants among `candidates` in half.
   void narrow_weights(const std::vector<Tensor>& candidates, Explanation& explanation) {
+    std::unordered_set<Tensor> narrowed;
     bool is_any_unsuited = false;
     for (const Tensor& tensor : candidates) {
-      const auto weights = constants_.find(tensor);
-      if (weights == constants_.end() || tensor.type() != float32) continue;
-      if (!suits_half(weights->second)) {
+      const auto weights = homes_.constants().find(tensor);
+      if (weights == homes_.constants().end() || tensor.type() != float32) continue;
+      if (suits_half(weights->second)) {
+        narrowed.insert(tensor);
+      } else {
         is_any_unsuited = true;
-        continue;
       }
-      narrowed_.insert(tensor);
     }
+    homes_.narrow(std::move(narrowed));
     if (is_any_unsuited) explanation.reason += "; its weights stay in float32, being outside float16's range";
   }
 
   /// Adds a step that computes the stage `output` into the memory of `value`, generically if there is no `scheduler`.
   void add_kernel(const Tensor& output, const Tensor& value, const Scheduler& scheduler, Device device,
                   Explanation explanation) {
-    Step step{.explanation = std::move(explanation), .device = device};
-    step.explanation.output = describe(value, storage_.layouts.of(storage_.places.of(value).owner));
-    if (type_of(value) != value.type()) step.explanation.output += ", stored as " + to_string(type_of(value));
-    Computation computation{.output = output};
-    const auto add_parameter = [&](const Tensor& stored) {
-      const auto [binding, location] = bind(stored, stored == value ? "output" : stored.name(), device);
-      computation.parameters.push_back(binding.buffer);
-      step.operands.push_back(location);
-      return binding;
-    };
-    const Binding destination = add_parameter(value);
-    computation.bindings.emplace(output, destination);
-    step.explanation.bytes = value.element_capacity() * type_of(value).bytes();
-
     const auto is_stored = [&](const Tensor& tensor) {
       return tensor != output &&
-             (tensor.is_placeholder() || constants_.contains(tensor) || memory_of(device).homes.contains(tensor));
+             (tensor.is_placeholder() || homes_.constants().contains(tensor) || homes_.has(tensor, device));
     };
-    for (const Tensor& input : network_of({output}, is_stored)) {
-      if (!is_stored(input)) continue;
+    std::vector<Tensor> stored = {value};
+    std::ranges::copy_if(network_of({output}, is_stored), std::back_inserter(stored), is_stored);
+    stored = with_extents(std::move(stored), device);
+
+    Step step = start_step(value, device, std::move(explanation));
+    Computation computation{.output = output};
+    const Binding destination = add_parameter(value, "output", computation, step);
+    computation.bindings.emplace(output, destination);
+    for (const Tensor& input : stored | std::views::drop(1)) {
       // Parameters may not alias, so an operand that is overwritten is read through the output's.
-      const bool is_overwritten =
-          storage_.places.of(input) == storage_.places.of(value) && input.shape() == value.shape();
-      computation.bindings.emplace(input, is_overwritten ? destination : add_parameter(input));
-      step.explanation.bytes += input.element_capacity() * type_of(input).bytes();
+      if (storage_.places.of(input) == storage_.places.of(value) && input.shape() == value.shape()) {
+        computation.bindings.emplace(input, destination);
+        step.explanation.bytes += input.element_capacity() * homes_.type_of(input).bytes();
+      } else {
+        computation.bindings.emplace(input, add_parameter(input, input.name(), computation, step));
+      }
     }
 
     if (scheduler) {
@@ -180,88 +197,52 @@ class StepMaker {
       schedule_generically(computation, target_of(device));
     }
     step.computation = std::move(computation);
-    steps_.push_back(std::move(step));
+    program_.steps.push_back(std::move(step));
   }
 
-  void add_check(const Tensor& value) {
-    const auto found = checks_.find(value);
-    if (found == checks_.end()) return;
-    const Check& check = *found->second;
-    const Location flag = bind(value, "holds", Device::cpu).second;
-    steps_.push_back({.failure = check.message, .operands = {flag}, .explanation = {.origins = {check.origin}}});
-  }
-
-  [[nodiscard]] Type type_of(const Tensor& value) const {
-    return narrowed_.contains(value) ? float16 : storage_.type_of(value);
-  }
-
-  /// The buffer starts at the value's first element, so that equal layers make equal kernels wherever they lie.
-  /// On a GPU it starts at the aligned address before that.
-  std::pair<Binding, Location> bind(const Tensor& value, const std::string& name, Device device) {
-    const auto [owner, origin] = storage_.places.of(value);
-    const auto offset_in_owner = [layout = storage_.layouts.of(owner), corner = to_shape(origin),
-                                  shape = owner.shape()](Index index) {
-      for (size_t d = 0; d < index.size(); ++d) index[d] = index[d] + corner[d];
-      return layout.offset(index, shape);
-    };
-    const Type type = type_of(value);
-    int64_t start = offset_in_owner(Index(value.rank(), 0)).range().min;
-    if (device == Device::gpu) start -= start % (gpu_operand_alignment / type.bytes());
-    const int64_t end =
-        value.element_capacity() == 0 ? start : offset_in_owner(axes_for(value.shape())).range().max + 1;
-
-    Location location = narrowed_.contains(value) ? home_in_half(value) : home_of(owner, device);
-    location.offset = static_cast<uint64_t>(start * type.bytes());
-    const Tensor buffer =
-        type == value.type() ? buffer_for(value, name, end - start) : placeholder(name, type, {end - start});
-    return {{buffer, [=](const Index& index) { return offset_in_owner(index) - start; }}, location};
-  }
-
-  Memory& memory_of(Device device) { return device == Device::gpu ? gpu_ : cpu_; }
-
-  /// Finds or makes the memory of an owner, and keeps it alive through the step that is being built.
-  Location home_of(const Tensor& owner, Device device) {
-    Memory& memory = memory_of(device);
-    const size_t now = steps_.size();
-    const auto [entry, is_new] = memory.homes.try_emplace(owner);
-    Location& home = entry->second;
-    if (is_new && constants_.contains(owner)) {
-      home = {memory.constant, memory.constants.size()};
-      memory.constants.push_back(constants_.at(owner));
-    } else if (is_new) {
-      home = {memory.arena, memory.lifetimes.size()};
-      const int64_t bytes = storage_.layouts.of(owner).elements(owner) * storage_.type_of(owner).bytes();
-      memory.lifetimes.push_back({static_cast<uint64_t>(bytes), now, now});
+  /// Adds the extents that the tensors' offsets depend on, and brings all that a kernel reads to its device.
+  std::vector<Tensor> with_extents(std::vector<Tensor> tensors, Device device) {
+    std::vector<Expr> offsets;
+    for (const Tensor& tensor : tensors) offsets.push_back(storage_.offset(tensor, axes_for(tensor.shape())));
+    for (const Expr& extent : loads_in(offsets)) {
+      if (std::ranges::count(tensors, extent.tensor()) == 0) tensors.push_back(extent.tensor());
     }
-    if (home.space == memory.arena) memory.lifetimes[home.index].last = now;
-    return home;
+    for (const Tensor& tensor : tensors) {
+      if (tensor.is_extent() && homes_.has(tensor, other_than(device))) scalars_.fetch(tensor, device);
+    }
+    return tensors;
   }
 
-  /// Apart from its home in float32, because another kernel may read the same constant as something other than weights.
-  Location home_in_half(const Tensor& weights) {
-    const auto [entry, is_new] = half_homes_.try_emplace(weights, Location{gpu_.constant, gpu_.constants.size()});
-    if (is_new) gpu_.constants.push_back(to_half(constants_.at(weights)));
-    return entry->second;
+  [[nodiscard]] Step start_step(const Tensor& value, Device device, Explanation explanation) const {
+    explanation.output = describe(value, storage_.layouts.of(storage_.places.of(value).owner));
+    if (const Type type = homes_.type_of(value); type != value.type())
+      explanation.output += ", stored as " + to_string(type);
+    return {.explanation = std::move(explanation), .device = device};
+  }
+
+  Binding add_parameter(const Tensor& tensor, const std::string& name, Computation& computation, Step& step) {
+    const auto [binding, location] = homes_.bind(tensor, name, step.device);
+    computation.parameters.push_back(binding.buffer);
+    step.operands.push_back(location);
+    step.explanation.bytes += tensor.element_capacity() * homes_.type_of(tensor).bytes();
+    return binding;
   }
 
   const Graph& graph_;
   const StoragePlan& storage_;
+  const std::vector<Group>& groups_;
   const Target& gpu_target_;
   Target cpu_target_;
-  Arrays constants_;
-  std::unordered_map<Tensor, const Check*> checks_;
-  Memory cpu_{Space::arena, Space::constant};
-  Memory gpu_{Space::gpu_arena, Space::gpu_constant};
-  std::unordered_set<Tensor> narrowed_;
-  std::unordered_map<Tensor, Location> half_homes_;
-  std::vector<Step> steps_;
+  Program program_;
+  Homes homes_;
+  ScalarSteps scalars_;
 };
 
 }  // namespace
 
 Program make_steps(const Graph& graph, const StoragePlan& storage, const std::vector<Group>& groups,
                    const Target& target) {
-  return StepMaker(graph, storage, target).run(groups);
+  return StepMaker(graph, storage, groups, target).run();
 }
 
 }  // namespace kiln

@@ -6,7 +6,7 @@
 namespace kiln {
 
 /// Schedules each group, packs its constant weights, binds its values to memory and plans each device's arena.
-/// A check comes straight after the step that brings its condition to the CPU.
+/// A routine gives one step for each of its kernels.
 Program make_steps(const Graph& graph, const StoragePlan& storage, const std::vector<Group>& groups,
                    const Target& target);
 

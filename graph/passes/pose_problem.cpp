@@ -59,10 +59,12 @@ class Access {
 
 }  // namespace
 
-Expr StoragePlan::offset(const Tensor& value, Index index) const {
-  const auto [owner, origin] = places.of(value);
-  for (size_t d = 0; d < index.size(); ++d) index[d] = index[d] + origin[d];
-  return layouts.of(owner).offset(index, owner.shape());
+std::function<Expr(const Index&)> StoragePlan::offsets_of(const Tensor& value) const {
+  const Place place = places.of(value);
+  return [place, layout = layouts.of(place.owner)](Index index) {
+    for (size_t d = 0; d < index.size(); ++d) index[d] = index[d] + place.origin[d];
+    return layout.offset(index, place.owner.shape());
+  };
 }
 
 Type StoragePlan::type_of(const Tensor& value) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "graph/passes/assign_storage.h"
@@ -15,7 +16,9 @@ struct StoragePlan {
   const HalfValues& halves;
 
   /// From the start of the value's owner, in elements.
-  [[nodiscard]] Expr offset(const Tensor& value, Index index) const;
+  [[nodiscard]] Expr offset(const Tensor& value, const Index& index) const { return offsets_of(value)(index); }
+  /// The same, as a function that outlives the plan.
+  [[nodiscard]] std::function<Expr(const Index&)> offsets_of(const Tensor& value) const;
   /// The type of the value's elements in memory.
   [[nodiscard]] Type type_of(const Tensor& value) const;
 };

@@ -1,5 +1,7 @@
 #include "graph/passes/split_concatenations.h"
 
+#include "graph/passes/name_extents.h"
+
 namespace kiln {
 namespace {
 
@@ -49,14 +51,17 @@ std::vector<Slice> merged_slices(const Graph& graph, const Uses& uses, const std
 
 void split_concatenations(Graph& graph) {
   const Uses uses(graph);
+  ExtentNames names;
   std::vector<Node> nodes;
   for (Node node : graph.nodes) {
-    // Where a part starts must be known for it to be written in place. Otherwise the plain definition serves.
-    if (is_join(node) && !node.value.has_fixed_shape()) node.primitive.reset();
+    names.note(node);
     if (node.primitive && is_join(node)) {
       const size_t along = std::get<Concatenation>(node.primitive->kind).axis;
       std::vector<Tensor> parts;
       for (Slice& slice : merged_slices(graph, uses, node.primitive->operands, along)) {
+        // A start is named, or the last of a hundred parts would read a hundred extents.
+        const Expr start = parts.empty() ? 0 : node.starts.back() + parts.back().extent(along);
+        node.starts.push_back(names.name(start, node.origins, nodes));
         add_origins(slice.origins, node.origins);
         nodes.push_back(make_node(compute(
                                       slice.shape,

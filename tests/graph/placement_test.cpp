@@ -156,10 +156,10 @@ TEST(InsertTransfers, GivesEachDeviceItsOwnConstants) {
   EXPECT_EQ(std::ranges::count(outline(program), "up"), 1);
 }
 
-TEST(InsertTransfers, BringsAConditionDownBeforeItMatters) {
+TEST(InsertTransfers, DefersAConditionUntilTheGpuHasFinished) {
   Snippet snippet{17, "y = Gather(x, i)", {{"x", counting({3})}, {"i", integers({2, -1})}}};
   const Program program = placed(snippet);
-  EXPECT_THAT(outline(program), ElementsAre("up", "up", "gpu Gather", "down", "check", "gpu Gather", "down"));
+  EXPECT_THAT(outline(program), ElementsAre("up", "up", "gpu Gather", "gpu Gather", "down", "down", "check"));
   snippet.inputs[1].second = integers({3, 0});
   EXPECT_THROW(run_steps(program, values_of(snippet.inputs)), InputError);
 }

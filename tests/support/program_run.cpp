@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
+#include "ir/traversal.h"
 #include "passes/lower.h"
 
 namespace kiln::test {
@@ -31,12 +33,24 @@ class Machine {
 
   std::vector<Array>& outputs() { return spaces_[static_cast<size_t>(Space::output)]; }
 
+  /// An output at its actual shape.
+  Array result(size_t output, const std::vector<std::optional<Location>>& extents) {
+    const Array& whole = outputs()[output];
+    std::vector<int64_t> shape = whole.shape();
+    for (size_t d = 0; d < shape.size(); ++d) {
+      if (const std::optional<Location>& extent = extents[d])
+        std::memcpy(&shape[d], memory(*extent, sizeof(int64_t), Device::cpu).data(), sizeof(int64_t));
+    }
+    Array actual(whole.type(), shape);
+    std::ranges::copy(whole.bytes().first(actual.bytes().size()), actual.bytes().begin());
+    return actual;
+  }
+
   void run(const Step& step) {
     if (step.computation) {
       launch(step, std::get<Kernel>(lower("kernel", *step.computation)));
     } else if (step.kind() == Step::Kind::copy) {
-      const Device other = step.device == Device::gpu ? Device::cpu : Device::gpu;
-      std::ranges::copy(memory(step.operands[1], step.copied_bytes, other),
+      std::ranges::copy(memory(step.operands[1], step.copied_bytes, other_than(step.device)),
                         memory(step.operands[0], step.copied_bytes, step.device).begin());
     } else if (memory(step.operands[0], 1, Device::cpu)[0] != std::byte{1}) {
       throw InputError(step.failure, "");
@@ -62,8 +76,11 @@ class Machine {
       std::ranges::copy(memory(step.operands[i], bytes.size(), step.device), bytes.begin());
     }
     interpret(kernel, arguments);
-    const std::span<std::byte> result = arguments[0].bytes();
-    std::ranges::copy(result, memory(step.operands[0], result.size(), step.device).begin());
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (!writes(kernel.body, kernel.parameters[i])) continue;
+      const std::span<std::byte> result = arguments[i].bytes();
+      std::ranges::copy(result, memory(step.operands[i], result.size(), step.device).begin());
+    }
   }
 
   std::array<std::vector<Array>, 6> spaces_;
@@ -74,7 +91,9 @@ class Machine {
 std::vector<Array> run_steps(const Program& program, const std::vector<Array>& inputs) {
   Machine machine(program, inputs);
   for (const Step& step : program.steps) machine.run(step);
-  return machine.outputs();
+  std::vector<Array> results;
+  for (const auto& extents : program.output_extents) results.push_back(machine.result(results.size(), extents));
+  return results;
 }
 
 }  // namespace kiln::test

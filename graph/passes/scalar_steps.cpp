@@ -1,0 +1,90 @@
+#include "graph/passes/scalar_steps.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace kiln {
+namespace {
+
+/// Each scalar is a kernel's operand, so it is aligned like one.
+Location slot(Location first, size_t number) {
+  first.offset += number * gpu_operand_alignment;
+  return first;
+}
+
+uint64_t bytes_of_slots(size_t count) { return slot({}, count - 1).offset + int64.bytes(); }
+
+Step copy_step(Location to, Location from, uint64_t bytes, Device device, std::string what, std::string output) {
+  return {.operands = {to, from},
+          .explanation = {.reason = std::move(what), .output = std::move(output), .bytes = static_cast<int64_t>(bytes)},
+          .device = device,
+          .copied_bytes = bytes};
+}
+
+}  // namespace
+
+ScalarSteps::ScalarSteps(const Graph& graph, const std::vector<Group>& groups, Homes& homes, Program& program)
+    : graph_(graph), homes_(homes), program_(program) {
+  std::unordered_set<Tensor> wanted;
+  for (const Check& check : graph.checks) wanted.insert(check.holds);
+  for (const Port& output : graph.outputs) {
+    for (const Expr& extent : loads_in(output.value.shape())) wanted.insert(extent.tensor());
+  }
+  for (const Group& group : groups) {
+    const Tensor& value = graph.nodes[group.root()].value;
+    if (group.device == Device::gpu && wanted.contains(value)) gathered_.push_back(value);
+  }
+  if (gathered_.empty()) return;
+  gathered_on_gpu_ = homes.allocate(bytes_of_slots(gathered_.size()), Device::gpu);
+  for (size_t i = 0; i < gathered_.size(); ++i) homes.settle(gathered_[i], Device::gpu, slot(gathered_on_gpu_, i));
+}
+
+void ScalarSteps::fetch(const Tensor& extent, Device device) {
+  if (homes_.has(extent, device)) return;
+  ensure(homes_.has(extent, other_than(device)), "an extent is needed before it is computed");
+  const Location source = homes_.of(extent, other_than(device));
+  program_.steps.push_back(
+      copy_step(homes_.of(extent, device), source, int64.bytes(), device, "a run-time extent", "int64[]"));
+}
+
+void ScalarSteps::download() {
+  if (std::ranges::all_of(gathered_, [&](const Tensor& scalar) { return homes_.has(scalar, Device::cpu); })) return;
+  const uint64_t bytes = bytes_of_slots(gathered_.size());
+  const Location first = homes_.allocate(bytes, Device::cpu);
+  for (size_t i = 0; i < gathered_.size(); ++i) homes_.settle(gathered_[i], Device::cpu, slot(first, i));
+  homes_.keep_alive(gathered_on_gpu_);
+  program_.steps.push_back(copy_step(first, gathered_on_gpu_, bytes, Device::cpu,
+                                     "the checked conditions and the outputs' extents",
+                                     fmt::format("{} scalars", gathered_.size())));
+}
+
+void ScalarSteps::add_checks() {
+  for (; checks_added_ < graph_.checks.size(); ++checks_added_) {
+    const Check& check = graph_.checks[checks_added_];
+    if (!homes_.has(check.holds, Device::cpu)) return;
+    const Location flag = homes_.of(check.holds, Device::cpu);
+    program_.steps.push_back(
+        {.failure = check.message, .operands = {flag}, .explanation = {.origins = {check.origin}}});
+  }
+}
+
+void ScalarSteps::locate_output_extents() {
+  ensure(checks_added_ == graph_.checks.size(), "a condition never reaches the CPU");
+  for (const Port& output : graph_.outputs) {
+    auto& extents = program_.output_extents.emplace_back(output.value.rank());
+    for (size_t d = 0; d < extents.size(); ++d) {
+      const Expr& extent = output.value.extent(d);
+      if (extent.as_integer()) continue;
+      fetch(extent.tensor(), Device::cpu);
+      extents[d] = homes_.of(extent.tensor(), Device::cpu);
+    }
+  }
+  // Fetching one extent adds a step, which all the others must outlive.
+  for (const auto& extents : program_.output_extents) {
+    for (const std::optional<Location>& extent : extents) {
+      if (extent) homes_.keep_alive(*extent);
+    }
+  }
+}
+
+}  // namespace kiln

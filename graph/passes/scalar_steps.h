@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/passes/homes.h"
+
+namespace kiln {
+
+/// Makes the steps that move and test a program's scalars: its run-time extents and its checked conditions.
+///
+/// A GPU is not stopped for each. Those that it computes and the CPU needs only in the end lie side by side, and come
+/// down in one copy.
+class ScalarSteps {
+ public:
+  ScalarSteps(const Graph& graph, const std::vector<Group>& groups, Homes& homes, Program& program);
+
+  /// Copies an extent to a device that does not have it yet.
+  void fetch(const Tensor& extent, Device device);
+  /// Brings down the gathered scalars, which must all have been computed.
+  void download();
+  /// Adds the checks whose conditions have reached the CPU. They keep the graph's order, because a later condition
+  /// may be false only as a result of an earlier one.
+  void add_checks();
+  /// After the last step, says where the outputs' extents are.
+  void locate_output_extents();
+
+ private:
+  const Graph& graph_;
+  Homes& homes_;
+  Program& program_;
+  std::vector<Tensor> gathered_;
+  Location gathered_on_gpu_;
+  size_t checks_added_ = 0;
+};
+
+}  // namespace kiln
