@@ -4,8 +4,8 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "ir/arithmetic.h"
 #include "ir/error.h"
+#include "ir/routine.h"
 #include "ir/traversal.h"
 
 namespace kiln {
@@ -15,56 +15,66 @@ namespace {
 constexpr size_t most_shared_bytes = 1024;
 
 /// The interpreter would take seconds over what a kernel does in about a millisecond.
-bool is_slow_to_fold(const Tensor& definition) {
+bool is_slow_to_fold(const Tensor& definition, bool is_primitive) {
   constexpr int64_t most_terms = int64_t{1} << 26;
-  return definition.is_reduction() &&
+  constexpr int64_t most_routine_elements = int64_t{1} << 14;
+  if (definition.is_routine()) {
+    const auto is_large = [](const Tensor& tensor) { return tensor.element_capacity() > most_routine_elements; };
+    return is_large(definition) || std::ranges::any_of(definition.routine().operands, is_large);
+  }
+  return is_primitive && definition.is_reduction() &&
          (volume(definition.shape()) * volume(definition.reduction().extents)).range().max > most_terms;
+}
+
+/// The value that a definition only repeats, if there is one that can stand in for it.
+std::optional<Tensor> copied_value(const Tensor& definition) {
+  if (!definition.is_map() || !is_copy(definition)) return std::nullopt;
+  const Tensor source = definition.stage().value.tensor();
+  return source.is_extent() || !definition.is_extent() ? std::optional(source) : std::nullopt;
+}
+
+/// Only the types of indices gain from a narrow range.
+Range range_of(const Array& elements) {
+  if (elements.size() == 0 || (elements.type() != int64 && elements.type() != int32)) return Range::of(elements.type());
+  const auto [least, greatest] = std::ranges::minmax(elements.integers());
+  return {least, greatest};
 }
 
 }  // namespace
 
-Tensor GraphBuilder::add_input(const std::string& name, Type type, const Shape& shape) {
-  graph_.inputs.push_back({name, placeholder("input", type, shape)});
-  return graph_.inputs.back().value;
+Tensor GraphBuilder::add_input(const std::string& name, const Tensor& value, Source source) {
+  graph_.inputs.push_back({name, value});
+  sources_.emplace(value, source);
+  return value;
 }
 
 Tensor GraphBuilder::add_constant(const Array& elements) {
-  Tensor value = placeholder("constant", elements.type(), to_shape(elements.shape()));
+  Tensor value = placeholder("constant", elements.type(), to_shape(elements.shape()), range_of(elements));
   if (const auto bytes = elements.bytes(); bytes.size() <= most_shared_bytes) {
     std::string content = to_string(elements.type()) + to_string(elements.shape());
     content.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     value = small_constants_.try_emplace(std::move(content), value).first->second;
   }
   graph_.constants.try_emplace(value, elements);
+  facts_.note_constant(value, elements);
   return value;
 }
 
-std::vector<Tensor> GraphBuilder::add(const Definition& definition, const Origin& origin) {
+std::vector<Tensor> GraphBuilder::add(const Definition& definition, const Origin& origin, const Expr& guard) {
   TensorMap values;
-  const std::function<Tensor(const Tensor&)> value_of = [&](const Tensor& tensor) {
-    if (tensor.is_placeholder()) return tensor;
-    if (const auto known = values.find(tensor); known != values.end()) return known->second;
-    Node node{.definition = tensor};
-    if (const auto primitive = definition.primitives.find(tensor); primitive != definition.primitives.end()) {
-      node.primitive = primitive->second;
-    }
-    std::ranges::for_each(inputs_of(node), value_of);
-    replace_inputs(node, values);
-    return values[tensor] = add_node(node.definition, node.primitive, origin);
-  };
-
   // Requirements come first, so that a stage is never folded on data that breaks one.
   for (const Requirement& requirement : definition.requirements) {
-    const Tensor holds = value_of(requirement.holds);
-    if (const Array* known = constant(holds)) {
-      if (known->integers()[0] == 0) throw InputError(requirement.cause, requirement.remedy);
-    } else {
-      const std::string place = fmt::format("node '{}' ({})", origin.name, origin.op_type);
-      graph_.checks.push_back({holds, InputError(requirement.cause, requirement.remedy).within(place).what(), origin});
-    }
+    const Tensor holds = compute({}, [&](const Index&) { return !guard || requirement.holds; }, "holds");
+    add_check(value_of(holds, definition, origin, values), requirement, origin);
   }
   std::vector<Tensor> outputs;
-  std::ranges::transform(definition.outputs, std::back_inserter(outputs), value_of);
+  for (const Tensor& output : definition.outputs) {
+    outputs.push_back(value_of(output, definition, origin, values));
+    if (const auto ceiling = definition.ceilings.find(output); ceiling != definition.ceilings.end()) {
+      for (const Tensor& extent : inputs_of(ceiling->second)) value_of(extent, definition, origin, values);
+      facts_.note_ceiling(outputs.back(), replace_inputs(ceiling->second, values));
+    }
+  }
   return outputs;
 }
 
@@ -77,6 +87,14 @@ void GraphBuilder::add_output(const std::string& name, const Tensor& value) {
 const Array* GraphBuilder::constant(const Tensor& value) const {
   const auto found = graph_.constants.find(value);
   return found == graph_.constants.end() ? nullptr : &found->second;
+}
+
+Expr GraphBuilder::element(const Tensor& value, const Index& index) const { return facts_.element(value, index); }
+Expr GraphBuilder::ceiling(const Tensor& value, const Index& index) const { return facts_.ceiling(value, index); }
+
+Source GraphBuilder::source(const Tensor& value) const {
+  if (const auto found = sources_.find(value); found != sources_.end()) return found->second;
+  return constant(value) ? Source::constants : Source::data;
 }
 
 std::vector<Tensor> GraphBuilder::inputs_behind(const Tensor& value) const {
@@ -97,44 +115,88 @@ Graph GraphBuilder::finish() && {
   return std::move(graph_);
 }
 
-Tensor GraphBuilder::add_node(Tensor definition, std::optional<Primitive> primitive, const Origin& origin) {
-  if (definition.element_capacity() == 0) return add_constant(Array(definition.type(), definition.capacity()));
-  if (is_copy(definition)) return definition.stage().value.tensor();
-  const auto is_known = [&](const Tensor& input) { return constant(input) != nullptr; };
-  if (std::ranges::all_of(inputs_of(definition), is_known) && !(primitive && is_slow_to_fold(definition))) {
-    return add_constant(evaluate(definition, graph_.constants));
+Tensor GraphBuilder::value_of(const Tensor& tensor, const Definition& definition, const Origin& origin,
+                              TensorMap& values) {
+  if (tensor.is_placeholder()) return tensor;
+  if (const auto known = values.find(tensor); known != values.end()) return known->second;
+  Node node{.definition = tensor};
+  if (const auto primitive = definition.primitives.find(tensor); primitive != definition.primitives.end()) {
+    node.primitive = primitive->second;
   }
+  for (const Tensor& input : inputs_of(node)) value_of(input, definition, origin, values);
+  replace_inputs(node, values);
+  return values[tensor] = add_node(node.definition, node.primitive, origin);
+}
 
+void GraphBuilder::add_check(const Tensor& holds, const Requirement& requirement, const Origin& origin) {
+  const auto error = [&] { return InputError(requirement.cause, requirement.remedy); };
+  if (const Array* known = constant(holds)) {
+    if (known->integers()[0] == 0) throw error();
+  } else if (checked_.insert(holds).second) {
+    const std::string place = fmt::format("node '{}' ({})", origin.name, origin.op_type);
+    graph_.checks.push_back({holds, error().within(place).what(), origin});
+  }
+}
+
+Tensor GraphBuilder::add_node(Tensor definition, std::optional<Primitive> primitive, const Origin& origin) {
   // Implementations assume that there is something to compute; the plain definition covers the rest.
   const auto is_empty = [](const Tensor& operand) { return operand.element_capacity() == 0; };
   if (primitive && std::holds_alternative<Concatenation>(primitive->kind)) std::erase_if(primitive->operands, is_empty);
   if (primitive && std::ranges::any_of(primitive->operands, is_empty)) primitive.reset();
 
-  // A primitive must go on reading its operands, because passes replace them.
-  if (!primitive) definition = with_literals(definition);
-  if (is_copy(definition)) return definition.stage().value.tensor();
-  const auto [entry, is_new] = values_by_structure_.try_emplace(structure_of(definition));
-  if (is_new) {
-    graph_.nodes.push_back(make_node(definition, {origin}));
-    graph_.nodes.back().primitive = std::move(primitive);
-    entry->second = graph_.nodes.back().value;
+  if (const auto source = copied_value(definition)) return *source;
+  // A primitive must go on reading its operands, because passes replace them. Its only scalars are extents.
+  definition = rewrite(definition, [&](const Expr& part) {
+    return primitive && part.op() == Op::load && part.tensor().rank() > 0 ? part : facts_.literal(part);
+  });
+  if (is_empty(definition)) {
+    if (definition.has_fixed_shape()) return add_constant(Array(definition.type(), definition.capacity()));
+    const auto nothing = [&](const Index&) { return kiln::constant(definition.type(), 0.0); };
+    return add_distinct_node(compute(definition.shape(), nothing, "empty"), std::nullopt, origin);
   }
-  return entry->second;
+
+  const auto is_known = [&](const Tensor& input) { return constant(input) != nullptr; };
+  if (!definition.is_extent() && !std::ranges::all_of(inputs_of(definition), is_known)) {
+    if (const auto symbolic = facts_.symbolic_form(definition)) {
+      definition = *symbolic;
+      primitive.reset();
+    }
+  }
+  if (std::ranges::all_of(inputs_of(definition), is_known) && !is_slow_to_fold(definition, primitive.has_value())) {
+    return add_constant(evaluate(definition, graph_.constants));
+  }
+  if (const auto source = copied_value(definition)) return *source;
+  return add_distinct_node(definition, std::move(primitive), origin);
 }
 
-Tensor GraphBuilder::with_literals(const Tensor& definition) const {
-  return rewrite(definition, [&](const Expr& part) {
-    const Array* known = part.op() == Op::load ? constant(part.tensor()) : nullptr;
-    if (known == nullptr || known->size() != 1) return part;
-    const Expr literal = kiln::constant(known->type(), read_scalar(known->bytes().data(), known->type()));
-    return select(predicate_of(part), literal, kiln::constant(known->type(), 0.0));
-  });
+Tensor GraphBuilder::add_distinct_node(const Tensor& definition, std::optional<Primitive> primitive,
+                                       const Origin& origin) {
+  const auto [entry, is_new] = values_by_structure_.try_emplace(structure_of(definition));
+  if (!is_new) return entry->second;
+  Node& node = graph_.nodes.emplace_back(make_node(definition, {origin}));
+  node.primitive = std::move(primitive);
+  facts_.note_definition(node.value, definition);
+  Source latest = Source::constants;
+  for (const Tensor& input : inputs_of(definition)) latest = std::max(latest, source(input));
+  sources_.emplace(node.value, latest);
+  return entry->second = node.value;
 }
 
 std::string GraphBuilder::structure_of(const Tensor& definition) {
+  const auto number = [&](const Expr& expr) {
+    return fmt::format(" {}", numbers_.try_emplace(expr, numbers_.size()).first->second);
+  };
+  if (definition.is_routine()) {
+    const Routine& routine = definition.routine();
+    std::string structure = fmt::format("{} ({}) {}", routine.name, routine.settings, to_string(definition.type()));
+    for (const Expr& extent : definition.shape()) structure += number(extent);
+    for (const Tensor& operand : routine.operands) structure += " operand " + structure_of(operand);
+    return structure;
+  }
+
   // With shared axes in place of its own, equal stages have the very same expressions.
   Index axes = definition.stage().axes;
-  std::string structure = fmt::format("rank {}", axes.size());
+  std::string structure = definition.is_extent() ? "extent" : fmt::format("rank {}", axes.size());
   if (definition.is_reduction()) {
     const Reduction& reduction = definition.reduction();
     axes.insert(axes.end(), reduction.axes.begin(), reduction.axes.end());
@@ -146,9 +208,7 @@ std::string GraphBuilder::structure_of(const Tensor& definition) {
     if (!common.defined()) common = variable("shared", own.range());
     shared.emplace(own, common);
   }
-  for (const Expr& expr : expressions_of(definition)) {
-    structure += fmt::format(" {}", numbers_.try_emplace(substitute(expr, shared), numbers_.size()).first->second);
-  }
+  for (const Expr& expr : expressions_of(definition)) structure += number(substitute(expr, shared));
   return structure;
 }
 

@@ -1,28 +1,36 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
+#include "graph/facts.h"
 #include "graph/graph.h"
 #include "ops/definition.h"
+#include "ops/knowledge.h"
 
 namespace kiln {
 
-/// Makes a graph from definitions, in topological order. As each stage arrives it is folded if its inputs are
-/// constant, dropped if it is the identity, and shared if an equal one exists.
-class GraphBuilder {
+/// Makes a graph from definitions, in topological order. As each stage or routine arrives it is folded if its inputs
+/// are constant, dropped if it is the identity, and shared if an equal one exists.
+class GraphBuilder final : public Knowledge {
  public:
-  Tensor add_input(const std::string& name, Type type, const Shape& shape);
-  Tensor add_constant(const Array& elements);
+  /// The graph's input is `value`, a placeholder.
+  Tensor add_input(const std::string& name, const Tensor& value, Source source = Source::data);
+  Tensor add_constant(const Array& elements) override;
 
   /// Returns the value of each output. Throws `InputError` if a requirement is already known to fail.
-  std::vector<Tensor> add(const Definition& definition, const Origin& origin);
+  /// Requirements count only in the runs where the scalar `guard` is true.
+  std::vector<Tensor> add(const Definition& definition, const Origin& origin, const Expr& guard = truth(true));
 
   void add_output(const std::string& name, const Tensor& value);
 
-  /// Null unless `value` is known now.
-  [[nodiscard]] const Array* constant(const Tensor& value) const;
+  [[nodiscard]] const Array* constant(const Tensor& value) const override;
+  [[nodiscard]] Expr element(const Tensor& value, const Index& index) const override;
+  [[nodiscard]] Expr ceiling(const Tensor& value, const Index& index) const override;
+  [[nodiscard]] Source source(const Tensor& value) const override;
   /// The graph's inputs on which `value` depends, as placeholders.
   [[nodiscard]] std::vector<Tensor> inputs_behind(const Tensor& value) const;
 
@@ -30,11 +38,17 @@ class GraphBuilder {
   Graph finish() &&;
 
  private:
+  /// The value of one of a definition's tensors. `values` has those that are in the graph already.
+  Tensor value_of(const Tensor& tensor, const Definition& definition, const Origin& origin, TensorMap& values);
+  void add_check(const Tensor& holds, const Requirement& requirement, const Origin& origin);
   Tensor add_node(Tensor definition, std::optional<Primitive> primitive, const Origin& origin);
-  [[nodiscard]] Tensor with_literals(const Tensor& definition) const;
+  Tensor add_distinct_node(const Tensor& definition, std::optional<Primitive> primitive, const Origin& origin);
   std::string structure_of(const Tensor& definition);
 
   Graph graph_;
+  Facts facts_;
+  std::unordered_map<Tensor, Source> sources_;
+  std::unordered_set<Tensor> checked_;
   std::unordered_map<std::string, Tensor> small_constants_;
   std::unordered_map<std::string, Tensor> values_by_structure_;
   std::unordered_map<Expr, size_t> numbers_;  ///< A number for each distinct expression in a structure.

@@ -4,6 +4,8 @@
 #include <array>
 
 #include "ir/printer.h"
+#include "ir/traversal.h"
+#include "ops/extents.h"
 #include "ops/operators/checks.h"
 
 namespace kiln {
@@ -31,21 +33,21 @@ std::string_view kind_of(const Attribute& attribute) {
 
 }  // namespace
 
-Call::Call(int64_t opset, std::vector<Input> inputs, Attributes attributes, std::vector<bool> outputs,
-           ConstantMaker make_constant)
+Call::Call(int64_t opset, std::vector<Tensor> inputs, Attributes attributes, std::vector<bool> outputs,
+           Knowledge& knowledge)
     : opset_(opset),
       inputs_(std::move(inputs)),
       attributes_(std::move(attributes)),
       outputs_(std::move(outputs)),
-      make_constant_(std::move(make_constant)),
+      knowledge_(&knowledge),
       inputs_read_(inputs_.size()) {}
 
-bool Call::has_input(size_t position) const { return position < inputs_.size() && inputs_[position].value.defined(); }
+bool Call::has_input(size_t position) const { return position < inputs_.size() && inputs_[position].defined(); }
 
 Tensor Call::input(size_t position, Types allowed) {
   expect(has_input(position), "input {} is missing", position);
   inputs_read_[position] = true;
-  const Tensor& value = inputs_[position].value;
+  const Tensor& value = inputs_[position];
   if (const auto need = violation(allowed, value.type())) {
     throw InputError(fmt::format("input {} is {}, but must hold {}", position, describe(value), *need),
                      "cast it before this node");
@@ -68,11 +70,38 @@ std::vector<Tensor> Call::inputs(Types allowed) {
 Expr Call::scalar_input(size_t position, Type type) {
   const Tensor value = input(position, type);
   expect(volume(value.shape()).is(1), "input {} is {}, but must be a scalar", position, describe(value));
-  return value[Index(value.rank(), 0)];
+  return knowledge_->element(value, Index(value.rank(), 0));
+}
+
+std::vector<Expr> Call::list_input(size_t position) {
+  const Tensor value = input(position, Types::indices);
+  expect(value.rank() <= 1, "input {} is {}, but must be a list", position, describe(value));
+  const std::optional<int64_t> length = volume(value.shape()).as_integer();
+  if (!length) throw ValueNeeded(position);
+  std::vector<Expr> elements;
+  for (int64_t k = 0; k < *length; ++k) {
+    elements.push_back(widened(knowledge_->element(value, Index(value.rank(), k))));
+  }
+  return elements;
+}
+
+void Call::prefer_constant(size_t position, Source up_to) const {
+  const Tensor& value = inputs_[position];
+  const Source source = knowledge_->source(value);
+  if (source == Source::constants || source > up_to) return;
+  // What depends only on run-time extents is bounded already.
+  for (int64_t k = 0; k < value.element_capacity(); ++k) {
+    if (reads_data(knowledge_->element(value, unflatten(k, value.shape())))) throw ValueNeeded(position);
+  }
+}
+
+bool Call::is_within(size_t position, const Index& index, const Expr& limit) const {
+  const Tensor& value = inputs_[position];
+  return value.range().min >= 0 && is_provable(knowledge_->ceiling(value, index) < limit);
 }
 
 const Array* Call::known_input(size_t position) const {
-  return has_input(position) && inputs_[position].elements ? &*inputs_[position].elements : nullptr;
+  return has_input(position) ? knowledge_->constant(inputs_[position]) : nullptr;
 }
 
 Array Call::constant_input(size_t position, Types allowed) {
@@ -129,8 +158,12 @@ Tensor Call::apply(const Primitive& primitive) {
 }
 
 void Call::require(const Expr& holds, std::string cause, std::string remedy) {
-  const auto element = [&](const Index&) { return holds; };
-  definition_.requirements.push_back({compute({}, element, "holds"), std::move(cause), std::move(remedy)});
+  if (!is_provable(holds)) definition_.requirements.push_back({holds, std::move(cause), std::move(remedy)});
+}
+
+void Call::promise_below(const Tensor& output, const std::function<Expr(const Index&)>& limit) {
+  const auto ceiling = [&](const Index& i) { return limit(i) - 1; };
+  definition_.ceilings.emplace(output, compute(output.shape(), ceiling, "ceiling"));
 }
 
 Definition Call::finish(std::vector<Tensor> outputs) && {

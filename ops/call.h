@@ -15,6 +15,7 @@
 #include "ir/array.h"
 #include "ir/error.h"
 #include "ops/definition.h"
+#include "ops/knowledge.h"
 
 namespace kiln {
 
@@ -37,15 +38,10 @@ struct ValueNeeded : std::exception {
 /// recorded: an input or an attribute that the operator never read is an error, so none is ignored by accident.
 class Call {
  public:
-  struct Input {
-    Tensor value;                   ///< A placeholder; undefined for an optional input that is left out.
-    std::optional<Array> elements;  ///< If it is a constant.
-  };
-  using ConstantMaker = std::function<Tensor(const Array&)>;
-
-  /// `outputs` says which of the node's outputs have a name.
-  Call(int64_t opset, std::vector<Input> inputs, Attributes attributes, std::vector<bool> outputs,
-       ConstantMaker make_constant);
+  /// `inputs` are placeholders, or undefined where an optional one is left out. `outputs` says which of the node's
+  /// outputs have a name.
+  Call(int64_t opset, std::vector<Tensor> inputs, Attributes attributes, std::vector<bool> outputs,
+       Knowledge& knowledge);
 
   [[nodiscard]] int64_t opset() const { return opset_; }
   [[nodiscard]] size_t output_count() const { return outputs_.size(); }
@@ -56,8 +52,15 @@ class Call {
   Tensor input(size_t position, Type type);
   /// All the inputs of a variadic operator. There is at least one, and they have one type.
   std::vector<Tensor> inputs(Types allowed = Types::any);
-  /// The only element of an input.
+  /// The only element of an input. An integer comes traced back to constants and run-time extents where possible.
   Expr scalar_input(size_t position, Type type);
+  /// Likewise the elements of a list of indices, as int64.
+  std::vector<Expr> list_input(size_t position);
+  /// For an input that fixes an otherwise unbounded size. Throws `ValueNeeded` if it comes from the model's settings,
+  /// which are then better taken as constants.
+  void prefer_constant(size_t position, Source up_to = Source::given_settings) const;
+  /// Whether an integer input's element at `index` is certainly below `limit`, and not negative.
+  [[nodiscard]] bool is_within(size_t position, const Index& index, const Expr& limit) const;
 
   /// Null unless the input is a constant. For choosing a cheaper definition.
   [[nodiscard]] const Array* known_input(size_t position) const;
@@ -90,11 +93,14 @@ class Call {
   /// Accepts an attribute that cannot affect the result, such as one for training.
   void dismiss(std::string_view name) { attributes_read_.emplace(name); }
 
-  [[nodiscard]] Tensor make_constant(const Array& elements) const { return make_constant_(elements); }
+  [[nodiscard]] Tensor make_constant(const Array& elements) const { return knowledge_->add_constant(elements); }
   /// The result of a primitive, recorded so that the compiler can choose its implementation.
   Tensor apply(const Primitive& primitive);
   /// Makes it an error, at compile time or in a run, if the scalar `holds` is false.
   void require(const Expr& holds, std::string cause, std::string remedy);
+  /// Promises that each element of an integer output is below the `limit` for its index, even in a run that breaks a
+  /// requirement. If its range is not negative either, whoever uses it as an index needs no check.
+  void promise_below(const Tensor& output, const std::function<Expr(const Index&)>& limit);
 
   /// Throws if the node has an input, an attribute or an output of which the operator knew nothing.
   Definition finish(std::vector<Tensor> outputs) &&;
@@ -105,10 +111,10 @@ class Call {
   static InputError missing_attribute(std::string_view name);
 
   int64_t opset_;
-  std::vector<Input> inputs_;
+  std::vector<Tensor> inputs_;
   Attributes attributes_;
   std::vector<bool> outputs_;
-  ConstantMaker make_constant_;
+  Knowledge* knowledge_;
   std::vector<bool> inputs_read_;
   std::set<std::string> attributes_read_;
   Definition definition_;

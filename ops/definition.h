@@ -10,7 +10,7 @@ namespace kiln {
 
 /// A condition on data, which is an error that names the node where it is false.
 struct Requirement {
-  Tensor holds;  ///< A bool of rank 0.
+  Expr holds;  ///< A scalar bool.
   std::string cause;
   std::string remedy;
 };
@@ -20,6 +20,7 @@ struct Definition {
   std::vector<Tensor> outputs;                       ///< An output may also be one of the inputs.
   std::unordered_map<Tensor, Primitive> primitives;  ///< The stages that came from `define`.
   std::vector<Requirement> requirements;
+  std::unordered_map<Tensor, Tensor> ceilings;  ///< For an output, a stage that no element of it exceeds.
 };
 
 }  // namespace kiln

@@ -57,8 +57,10 @@ class Walk {
  private:
   void add_input(const BoundInput& input) {
     Tensor& value = values_[input.name];
-    value = input.constant ? builder_.add_constant(*input.constant)
-                           : builder_.add_input(input.name, input.type, to_shape(input.shape));
+    const Tensor given = placeholder("input", input.type, to_shape(input.shape));
+    const Source setting = input.sample ? Source::given_settings : Source::settings;
+    const Source source = given.element_capacity() <= most_listed_elements ? setting : Source::data;
+    value = input.constant ? builder_.add_constant(*input.constant) : builder_.add_input(input.name, given, source);
     if (frozen_.contains(input.name)) value = builder_.add_constant(*input.sample);
   }
 
@@ -73,17 +75,13 @@ class Walk {
   }
 
   Call call_for(const ModelNode& node) {
-    std::vector<Call::Input> inputs(node.inputs.size());
-    for (size_t position = 0; position < inputs.size(); ++position) {
-      if (node.inputs[position].empty()) continue;
-      inputs[position].value = value(node.inputs[position]);
-      if (const Array* elements = builder_.constant(inputs[position].value)) inputs[position].elements = *elements;
-    }
+    std::vector<Tensor> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const std::string& input : node.inputs) inputs.push_back(input.empty() ? Tensor() : value(input));
     std::vector<bool> outputs;
     outputs.reserve(node.outputs.size());
     for (const std::string& output : node.outputs) outputs.push_back(!output.empty());
-    return {model_.opset, std::move(inputs), node.attributes, std::move(outputs),
-            [this](const Array& elements) { return builder_.add_constant(elements); }};
+    return {model_.opset, std::move(inputs), node.attributes, std::move(outputs), builder_};
   }
 
   bool add_node(const ModelNode& node) try {

@@ -1,0 +1,38 @@
+// Reasoning about dimensions that are known only at run time. Ranges alone cannot tell that min(n, 300) is at most n.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "ir/tensor.h"
+
+namespace kiln {
+
+/// The capacity of a dimension for which the graph gives no bound. Its tensors get their memory at run time.
+constexpr int64_t unbounded_capacity = int64_t{1} << 30;
+
+/// Whether a condition on indices holds whatever the extents are. False if that cannot be shown cheaply.
+bool is_provable(const Expr& condition);
+
+/// `min` and `max` that give one of their operands where they can, so that equal dimensions stay the same expression.
+Expr lesser(const Expr& a, const Expr& b);
+Expr greater(const Expr& a, const Expr& b);
+
+/// `value` as a dimension, with the least capacity that its range allows. A negative value gives 0.
+Expr as_extent(const Expr& value);
+
+/// The volume of `dividend` over that of `divisor`, if all the divisor's factors cancel.
+///
+///   [n, 21, 4] over [3n]    =>    28
+std::optional<Expr> exact_quotient(const Shape& dividend, const Shape& divisor);
+/// Whether the volumes are certainly equal, however their factors are grouped.
+bool have_equal_volumes(const Shape& a, const Shape& b);
+
+/// A narrow integer as an int64, whose arithmetic has ranges and a normal form. Some exporters keep shapes in int32.
+Expr widened(const Expr& narrow);
+
+/// `entries[position]`, for a position that is in range.
+Expr choose(const std::vector<Expr>& entries, const Expr& position);
+
+}  // namespace kiln
