@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <unordered_map>
 
 #include "codegen/cpu.h"
@@ -10,8 +11,8 @@
 #include "driver/nvrtc.h"
 #include "driver/peak_probe.h"
 #include "driver/report.h"
+#include "graph/fused_graph.h"
 #include "graph/onnx/import.h"
-#include "graph/program.h"
 #include "ir/printer.h"
 #include "passes/lower.h"
 #include "runner/files.h"
@@ -83,22 +84,10 @@ ModuleContents::Operand module_operand(const Location& location) {
   return {spaces[static_cast<size_t>(location.space)], static_cast<uint32_t>(location.index), location.offset};
 }
 
-Program import_program(const std::filesystem::path& model, const CompileOptions& options) {
-  Graph graph = import_onnx(model, options.import);
-  GraphObserver observer;
-  if (options.dump_directory) {
-    observer = [dump = Dump(*options.dump_directory / "graph")](
-                   std::string_view pass, const std::string& text) mutable { dump.write(pass, text); };
-  }
-  try {
-    return make_program(std::move(graph), options.target, observer, options.cpu_ops);
-  } catch (const InputError& error) {
-    throw error.within(model.string());
-  }
-}
-
-abi::Device device_of(const Gpu& gpu) {
-  return gpu.family == GpuFamily::cuda ? abi::Device::cuda : abi::Device::opencl;
+GraphObserver graph_observer(const CompileOptions& options) {
+  if (!options.dump_directory) return nullptr;
+  return [dump = std::make_shared<Dump>(*options.dump_directory / "graph")](
+             std::string_view pass, const std::string& text) { dump->write(pass, text); };
 }
 
 ModuleContents::Step module_step(const Step& step) {
@@ -151,8 +140,22 @@ void add_gpu_code(const std::vector<Kernel>& kernels, const Gpu& gpu, Compilatio
 
 }  // namespace
 
+abi::Device device_of(const Gpu& gpu) {
+  return gpu.family == GpuFamily::cuda ? abi::Device::cuda : abi::Device::opencl;
+}
+
 Compilation compile(const std::filesystem::path& model, const CompileOptions& options) {
-  Program program = import_program(model, options);
+  Graph graph = import_onnx(model, options.import);
+  try {
+    const GraphObserver observer = graph_observer(options);
+    FusedGraph fused = fuse_graph(std::move(graph), options.target, observer, options.cpu_ops);
+    return compile_program(finish_program(std::move(fused), options.target, observer), options);
+  } catch (const InputError& error) {
+    throw error.within(model.string());
+  }
+}
+
+Compilation compile_program(Program program, const CompileOptions& options) {
   const std::optional<Gpu>& gpu = options.target.gpu;
 
   Compilation compilation;

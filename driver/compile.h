@@ -44,4 +44,11 @@ struct Compilation {
 /// Throws `InputError` for a model that Kiln cannot take.
 Compilation compile(const std::filesystem::path& model, const CompileOptions& options);
 
+struct Program;
+
+/// The second half of `compile`, from steps to code.
+Compilation compile_program(Program program, const CompileOptions& options);
+
+abi::Device device_of(const Gpu& gpu);
+
 }  // namespace kiln

@@ -42,6 +42,7 @@ Json describe(const Step& step, const ModuleContents::Step& planned, abi::Device
                       {"implementation", explanation.implementation},
                       {"reason", explanation.reason},
                       {"knobs", explanation.knobs},
+                      {"tuned", explanation.is_tuned},
                       {"refused", refused},
                       {"output", explanation.output},
                       {"flops", explanation.flops},

@@ -1,5 +1,6 @@
 #include "graph/program.h"
 
+#include "graph/fused_graph.h"
 #include "graph/passes/assign_storage.h"
 #include "graph/passes/block_channels.h"
 #include "graph/passes/choose_layouts.h"
@@ -32,7 +33,7 @@ std::string to_string(const Graph& graph, const Layouts& layouts, const std::vec
 
 }  // namespace
 
-Program make_program(Graph graph, const Target& target, const GraphObserver& observer, const OperatorSet& cpu_ops) {
+FusedGraph fuse_graph(Graph graph, const Target& target, const GraphObserver& observer, const OperatorSet& cpu_ops) {
   const auto show = [&](std::string_view pass, const auto&... state) {
     if (observer) observer(pass, to_string(graph, state...));
   };
@@ -57,11 +58,25 @@ Program make_program(Graph graph, const Target& target, const GraphObserver& obs
     insert_transfers(graph, layouts, groups);
     show("place", layouts, groups);
   }
-  const Places places = assign_storage(graph, layouts, groups);
-  show("assign_storage", layouts, groups);
-  const bool prefers_half = target.gpu && target.gpu->prefers_half;
-  const HalfValues halves = prefers_half ? choose_precision(graph, groups, places) : HalfValues();
-  return make_steps(graph, {layouts, places, halves}, groups, target);
+  return {std::move(graph), std::move(layouts), std::move(groups)};
+}
+
+StoredGraph store_graph(FusedGraph fused, const Target& target) {
+  StoredGraph stored{std::move(fused)};
+  stored.places = assign_storage(stored.graph, stored.layouts, stored.groups);
+  if (target.gpu && target.gpu->prefers_half)
+    stored.halves = choose_precision(stored.graph, stored.groups, stored.places);
+  return stored;
+}
+
+Program finish_program(FusedGraph fused, const Target& target, const GraphObserver& observer) {
+  const StoredGraph stored = store_graph(std::move(fused), target);
+  if (observer) observer("assign_storage", to_string(stored.graph, stored.layouts, stored.groups));
+  return make_steps(stored.graph, stored.storage(), stored.groups, target);
+}
+
+Program make_program(Graph graph, const Target& target, const GraphObserver& observer, const OperatorSet& cpu_ops) {
+  return finish_program(fuse_graph(std::move(graph), target, observer, cpu_ops), target, observer);
 }
 
 }  // namespace kiln

@@ -39,6 +39,7 @@ struct Explanation {
   int64_t flops = 0;
   int64_t bytes = 0;     ///< Read and written, counting each element once.
   std::string fallback;  ///< Why it runs on the CPU although the target has a GPU.
+  bool is_tuned = false;
 };
 
 /// Runs a kernel; or copies bytes to its first operand from its second, on the other device; or fails with `failure`

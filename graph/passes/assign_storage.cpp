@@ -41,7 +41,7 @@ void elide_copies(const Graph& graph, const Layouts& layouts, std::vector<Group>
     if (root.primitive && is_join(root)) {
       place_parts(root, *root.primitive, places);
       group.nodes.clear();
-    } else if (group.nodes.size() == 1 && !group.is_transfer() && is_copy(root.definition) &&
+    } else if (group.nodes.size() == 1 && !group.is_transfer() && !group.is_reorder && is_copy(root.definition) &&
                !is_scalar_for_host(root.value)) {
       const Tensor source = root.definition.stage().value.tensor();
       const bool is_free_to_move = uses.producer(source) && !places.has(source) && !pinned.contains(source);

@@ -3,21 +3,26 @@
 namespace kiln {
 namespace {
 
-std::optional<Realisation> implement(const Problem& problem, Explanation& explanation) {
+std::optional<Realisation> implement(const Problem& problem, const std::optional<TunedSchedule>& tuned,
+                                     Explanation& explanation) {
   for (const Implementation& implementation : implementations_of(problem.primitive, problem.target)) {
+    if (tuned && tuned->implementation != implementation.name) continue;
     const OrRefusal<Offer> answer = implementation.offer(problem);
     const auto* offer = std::get_if<Offer>(&answer);
     KnobValues knobs = offer ? offer->defaults() : KnobValues{};
+    if (tuned) knobs = tuned->knobs;
     OrRefusal<Realisation> result = offer != nullptr ? offer->realise(knobs) : std::get<Refusal>(answer);
     if (auto* refusal = std::get_if<Refusal>(&result)) {
       explanation.refused.push_back({std::string(implementation.name), std::move(refusal->reason)});
       continue;
     }
     explanation.implementation = implementation.name;
-    explanation.reason = offer->reason;
+    explanation.reason = tuned ? "tuned" : offer->reason;
+    explanation.is_tuned = tuned.has_value();
     explanation.knobs = knobs;
     return std::get<Realisation>(std::move(result));
   }
+  ensure(!tuned, "a tuned schedule is infeasible");
   return std::nullopt;
 }
 
@@ -38,7 +43,7 @@ Composition compose(const Graph& graph, const Group& group, std::optional<Proble
     composition.output = node.definition;
     if (node.primitive && problem) {
       problem->primitive = *node.primitive;
-      composition.realisation = implement(*problem, explanation);
+      composition.realisation = implement(*problem, group.tuned, explanation);
       if (composition.realisation) composition.output = composition.realisation->result;
     }
     stages.emplace(node.value, composition.output);

@@ -12,7 +12,7 @@ struct Composition {
   Explanation explanation;
 };
 
-/// Links a group's stages, and gives its primitive the first implementation that accepts `problem`.
+/// Links a group's stages, and gives its primitive the tuned implementation, or else the first that accepts `problem`.
 Composition compose(const Graph& graph, const Group& group, std::optional<Problem> problem);
 
 }  // namespace kiln

@@ -16,12 +16,14 @@ using Scheduler = std::function<void(Schedule&)>;
 
 class StepMaker {
  public:
-  StepMaker(const Graph& graph, const StoragePlan& storage, const std::vector<Group>& groups, const Target& target)
+  StepMaker(const Graph& graph, const StoragePlan& storage, const std::vector<Group>& groups, const Target& target,
+            Packing packing)
       : graph_(graph),
         storage_(storage),
         groups_(groups),
         gpu_target_(target),
         cpu_target_(target),
+        packing_(packing),
         program_{.inputs = graph.inputs, .outputs = graph.outputs},
         homes_(graph, storage, program_),
         scalars_(graph, groups, homes_, program_) {
@@ -139,7 +141,7 @@ class StepMaker {
     const Arrays& constants = homes_.constants();
     const auto is_known = [&](const Tensor& tensor) { return !tensor.is_placeholder() || constants.contains(tensor); };
     if (std::ranges::all_of(network_of({stage}), is_known)) {
-      homes_.add_constant(stage, evaluate(stage, constants));
+      homes_.add_constant(stage, packing_ == Packing::done ? evaluate(stage, constants) : Array());
     } else {
       add_kernel(stage, stage, nullptr, device,
                  {.origins = user.origins,
@@ -233,6 +235,7 @@ class StepMaker {
   const std::vector<Group>& groups_;
   const Target& gpu_target_;
   Target cpu_target_;
+  Packing packing_;
   Program program_;
   Homes homes_;
   ScalarSteps scalars_;
@@ -241,8 +244,8 @@ class StepMaker {
 }  // namespace
 
 Program make_steps(const Graph& graph, const StoragePlan& storage, const std::vector<Group>& groups,
-                   const Target& target) {
-  return StepMaker(graph, storage, groups, target).run();
+                   const Target& target, Packing packing) {
+  return StepMaker(graph, storage, groups, target, packing).run();
 }
 
 }  // namespace kiln
