@@ -31,6 +31,7 @@ const std::vector<Family>& families() {
       {"Reshaping", reshape_operators()},
       {"Data movement", movement_operators()},
       {"Gathering", gather_operators()},
+      {"Prefix sums and compaction", scanning_operators()},
       {"Constants and shapes", constant_operators()},
   };
   return table;

@@ -19,5 +19,6 @@ std::vector<Operator> pooling_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> reshape_operators();
 std::vector<Operator> resize_operators();
+std::vector<Operator> scanning_operators();
 
 }  // namespace kiln

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/tensor.h"
+
+namespace kiln {
+
+/// The row-major positions of the elements of `x` that are not zero, in order, as int64s. Their number is a run-time
+/// extent. NaN is not zero, and -0 is.
+///
+///   [[0, 7], [5, 0]]    =>    [1, 2]
+Tensor nonzero_positions(const Tensor& x);
+
+}  // namespace kiln

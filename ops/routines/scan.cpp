@@ -1,0 +1,238 @@
+// Lines that are too few to fill the device are cut into spans. One kernel then adds up each span, the next level scans
+// those totals, and a last kernel scans each span from its offset, so no team waits for another.
+
+#include "ops/routines/scan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <string>
+#include <utility>
+
+#include "ops/indexing.h"
+#include "ops/operators/views.h"
+#include "ops/routines/lanes.h"
+
+namespace kiln {
+namespace {
+
+/// A tensor as [outer, length, inner], with positions along the length counted in the scan's direction.
+struct Lines {
+  Lines(const Shape& shape, const Scan& scan)
+      : leading(slice_of(shape, 0, scan.axis)),
+        trailing(tail(shape, scan.axis + 1)),
+        length(shape[scan.axis]),
+        is_reverse(scan.is_reverse) {}
+
+  [[nodiscard]] Expr outer() const { return volume(leading); }
+  [[nodiscard]] Expr inner() const { return volume(trailing); }
+  [[nodiscard]] Index index(const Expr& outer, const Expr& position, const Expr& inner) const {
+    const Expr along = is_reverse ? length - 1 - position : position;
+    return join(join(unflatten(outer, leading), {along}), unflatten(inner, trailing));
+  }
+
+  Shape leading;
+  Shape trailing;
+  Expr length;
+  bool is_reverse;
+};
+
+/// How one level's work is shared out.
+struct Plan {
+  bool is_across = false;  ///< Each lane walks lines of its own, rather than a team sharing one.
+  int64_t lanes = 1;
+  int64_t block = 1;  ///< What a lane holds at once: a run of a line, or if across, of neighbouring lines.
+  int64_t span = 1;
+};
+
+Plan plan_for_cpu(const Target& target, const Lines& lines, Type type) {
+  constexpr int64_t row_bytes = 4096;                  // A page at a time keeps the hardware's prefetcher going.
+  constexpr int64_t task_elements = int64_t{1} << 16;  // Enough to be worth a second pass and another thread.
+  const int64_t inner = lines.inner().range().max;
+  const int64_t length = lines.length.range().max;
+  const int64_t columns = std::min(inner, row_bytes / type.bytes());
+  const bool has_enough_lines = lines.outer().range().max * ceil_divide(inner, columns) >= target.threads;
+  return {.is_across = inner > 1,
+          .block = inner > 1 ? columns : std::min<int64_t>(length, 8),
+          .span = has_enough_lines ? length : task_elements / columns};
+}
+
+Plan plan_for_gpu(const Target& target, const Gpu& gpu, const Lines& lines) {
+  constexpr int64_t block = 7;  // Odd, so that the lanes' blocks start in different banks of shared memory.
+  constexpr int64_t tiles_in_span = 4;
+  constexpr int64_t steps_in_span = 64;
+  const int64_t inner = lines.inner().range().max;
+  const int64_t length = lines.length.range().max;
+  const int64_t count = lines.outer().range().max * inner;
+  const int64_t enough_teams = 8 * gpu.compute_units;
+  // Neighbouring lanes should read neighbouring elements, and a short line would leave most of a team idle.
+  if (inner >= 16 || length <= 32) {
+    const int64_t lanes = team_lanes(target, count);
+    return {.is_across = true, .lanes = lanes, .span = count >= enough_teams * lanes ? length : steps_in_span};
+  }
+  const int64_t lanes = team_lanes(target, ceil_divide(length, block));
+  return {.lanes = lanes, .block = block, .span = count >= enough_teams ? length : tiles_in_span * lanes * block};
+}
+
+/// Where any sum of up to `count` elements of `x` lies.
+Range range_of_sums(const Tensor& x, const Expr& count) {
+  const Range all = Range::of(x.type());
+  const Range sums = x.range() * Range{0, count.range().max};
+  return x.type().is_integer() && sums.is_bounded() && all.contains(sums) ? sums : all;
+}
+
+/// One kernel's walk over every span. The tensors that it lacks are left out of the work.
+struct Pass {
+  Tensor offsets;  ///< Read: what precedes each span, as [outer, span, inner].
+  Tensor sums;     ///< Written: the running sums.
+  Tensor totals;   ///< Written: each span's sum, as [outer, span, inner].
+};
+
+class Level {
+ public:
+  Level(const Target& target, const Tensor& x, const Scan& scan)
+      : target_(target),
+        x_(x),
+        lines_(x.shape(), scan),
+        plan_(target.gpu ? plan_for_gpu(target, *target.gpu, lines_) : plan_for_cpu(target, lines_, x.type())),
+        spans_(has_spans() ? ceil_divide(lines_.length, plan_.span) : Expr(1)),
+        range_(range_of_sums(x, lines_.length)),
+        is_exclusive_(scan.is_exclusive) {}
+
+  [[nodiscard]] bool has_spans() const { return lines_.length.range().max > plan_.span; }
+  [[nodiscard]] Tensor one_for_each_span(std::string name) const {
+    return placeholder(std::move(name), x_.type(), {lines_.outer(), spans_, lines_.inner()}, range_);
+  }
+  [[nodiscard]] Kernel kernel(const Pass& pass) const { return plan_.is_across ? across(pass) : along(pass); }
+
+ private:
+  [[nodiscard]] Expr zero() const { return constant(x_.type(), 0); }
+  [[nodiscard]] Expr length_of(const Expr& span) const { return min(lines_.length - span * plan_.span, plan_.span); }
+  static std::string name_of(const Pass& pass) { return pass.sums.defined() ? "prefix_sum" : "span_totals"; }
+
+  /// A team takes one span of one line, a tile at a time.
+  [[nodiscard]] Kernel along(const Pass& pass) const {
+    const Shape grid = {lines_.outer(), spans_, lines_.inner()};
+    Team team(target_, name_of(pass), volume(grid), plan_.lanes);
+    const Index own = unflatten(team.number(), grid);
+    const Variable carry = team.variable("carry", pass.offsets.defined() ? pass.offsets[own] : zero(), range_);
+    const int64_t tile = plan_.lanes * plan_.block;
+    const auto take = [&](const Expr& number, const Expr& count) {
+      const Expr first = own[1] * plan_.span + number * tile;
+      scan_tile(team, pass.sums, carry, count, [&](const Expr& i) { return lines_.index(own[0], first + i, own[2]); });
+    };
+    const Expr length = length_of(own[1]);
+    team.repeat("tile", 0, length / tile, [&](const Expr& number) { take(number, tile); });
+    team.when(0 < length % tile, [&] { take(length / tile, length % tile); });
+    if (pass.totals.defined()) team.store(pass.totals, own, carry);
+    return std::move(team).finish();
+  }
+
+  /// The three phases, on `count` elements. They pass through a buffer, so that memory is read and written in order.
+  void scan_tile(Team& team, const Tensor& sums, const Variable& carry, const Expr& count,
+                 const std::function<Index(const Expr&)>& index_of_element) const {
+    const Tensor tile = team.buffer("tile", x_.type(), plan_.lanes * plan_.block, range_);
+    const auto in_order = [&](const Team::LoopBody& body) {
+      team.for_lanes([&](const Expr& lane) {
+        team.repeat(
+            "round", 0, plan_.block, [&](const Expr& round) { body(round * plan_.lanes + lane); }, LoopKind::unrolled);
+      });
+    };
+    in_order([&](const Expr& i) {
+      team.store(tile, {i}, zero());
+      team.when(i < count, [&] { team.store(tile, {i}, x_[index_of_element(i)]); });
+    });
+    const LaneSums blocks = scan_lanes(team, x_.type(), range_, [&](const Expr& lane) -> Expr {
+      const Variable sum = team.variable("sum", zero(), range_);
+      const auto add = [&](const Expr& i) {
+        const Index own = {lane * plan_.block + i};
+        const Expr element = team.let("element", tile[own]);
+        team.store(tile, own, is_exclusive_ ? Expr(sum) : sum + element);
+        team.assign(sum, sum + element);
+      };
+      team.repeat("i", 0, plan_.block, add, LoopKind::unrolled);
+      return sum;
+    });
+    if (sums.defined()) {
+      in_order([&](const Expr& i) {
+        const Expr offset = carry + blocks.before(i / plan_.block);
+        team.when(i < count, [&] { team.store(sums, index_of_element(i), offset + tile[{i}]); });
+      });
+    }
+    team.assign(carry, carry + blocks.total());
+  }
+
+  /// A lane takes one span of a block of neighbouring lines, a row at a time.
+  [[nodiscard]] Kernel across(const Pass& pass) const {
+    const Shape grid = {lines_.outer(), spans_, ceil_divide(lines_.inner(), plan_.block)};
+    Team team(target_, name_of(pass), ceil_divide(volume(grid), plan_.lanes), plan_.lanes);
+    team.for_lanes([&](const Expr& lane) {
+      const Expr number = team.number() * plan_.lanes + lane;
+      team.when(number < volume(grid), [&] { scan_rows(team, pass, unflatten(number, grid)); });
+    });
+    return std::move(team).finish();
+  }
+
+  void scan_rows(Team& team, const Pass& pass, const Index& own) const {
+    const Tensor carries = team.buffer("carries", x_.type(), plan_.block, range_);
+    const Expr first = own[2] * plan_.block;
+    const Expr columns = plan_.block == 1 ? Expr(1) : min(lines_.inner() - first, plan_.block);
+    in_vectors(team, columns, [&](const Expr& i) {
+      team.store(carries, {i}, pass.offsets.defined() ? pass.offsets[with(own, 2, first + i)] : zero());
+    });
+    team.repeat("row", 0, length_of(own[1]), [&](const Expr& row) {
+      in_vectors(team, columns, [&](const Expr& i) {
+        const Index element = lines_.index(own[0], own[1] * plan_.span + row, first + i);
+        const Expr next = carries[{i}] + x_[element];
+        if (pass.sums.defined()) team.store(pass.sums, element, is_exclusive_ ? carries[{i}] : next);
+        team.store(carries, {i}, next);
+      });
+    });
+    if (!pass.totals.defined()) return;
+    in_vectors(team, columns, [&](const Expr& i) { team.store(pass.totals, with(own, 2, first + i), carries[{i}]); });
+  }
+
+  /// Counts up to `count` in whole vectors, and then one by one.
+  void in_vectors(Team& team, const Expr& count, const Team::LoopBody& body) const {
+    const int64_t width = target_.lanes(x_.type());
+    team.repeat("vector", 0, count / width, [&](const Expr& vector) {
+      team.repeat("i", 0, width, [&](const Expr& i) { body(vector * width + i); }, LoopKind::vectorized);
+    });
+    team.repeat("i", count / width * width, count, body, count.as_integer() ? LoopKind::unrolled : LoopKind::serial);
+  }
+
+  const Target& target_;
+  Tensor x_;
+  Lines lines_;
+  Plan plan_;
+  Expr spans_;
+  Range range_;
+  bool is_exclusive_;
+};
+
+}  // namespace
+
+std::vector<Kernel> prefix_sum_kernels(const Target& target, const Tensor& x, const Tensor& result, const Scan& scan) {
+  const Level level(target, x, scan);
+  if (!level.has_spans()) return {level.kernel({.sums = result})};
+  const Tensor totals = level.one_for_each_span("totals");
+  const Tensor offsets = level.one_for_each_span("offsets");
+  std::vector<Kernel> kernels = prefix_sum_kernels(target, totals, offsets, {.axis = 1, .is_exclusive = true});
+  kernels.insert(kernels.begin(), level.kernel({.totals = totals}));
+  kernels.push_back(level.kernel({.offsets = offsets, .sums = result}));
+  return kernels;
+}
+
+Tensor prefix_sum(const Tensor& x, const Scan& scan) {
+  if (x.element_capacity() == 0) return x;
+  const auto build = [scan](const Target& target, const std::vector<Tensor>& operands, const Tensor& result) {
+    return prefix_sum_kernels(target, operands[0], result, scan);
+  };
+  const std::string settings =
+      fmt::format("axis {}{}{}", scan.axis, scan.is_exclusive ? ", exclusive" : "", scan.is_reverse ? ", reverse" : "");
+  return make_routine(placeholder("sums", x.type(), x.shape(), range_of_sums(x, x.extent(scan.axis))),
+                      {"prefix_sum", settings, {x}, build});
+}
+
+}  // namespace kiln
