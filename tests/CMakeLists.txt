@@ -16,7 +16,7 @@ function(kiln_test name)
   add_test(NAME ${name} COMMAND test_${name} --gtest_brief=1)
 endfunction()
 
-foreach(folder support cuda_shim ir passes ops graph codegen runtime runner autotune cuda driver gpu)
+foreach(folder support cuda_shim ir passes ops graph codegen runtime runner autotune cuda driver gpu routines)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
