@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -59,6 +59,38 @@ def kiln(*arguments: object) -> str:
     return done.stdout
 
 
+def kiln_outputs(arguments: Sequence[object]) -> Outputs:
+    with tempfile.TemporaryDirectory() as folder:
+        kiln("run", *arguments, "--output-dir", folder)
+        count = len(list(Path(folder).iterdir()))
+        return [np.load(Path(folder) / f"output_{index}.npy") for index in range(count)]
+
+
+def kiln_median_ms(arguments: Sequence[object], seconds: float) -> float:
+    return float(json.loads(kiln("bench", *arguments, "--seconds", seconds, "--json"))["median_ms"])
+
+
+def median_ms_of(run: Callable[[], object], seconds: float) -> float:
+    for _ in range(WARM_UP_RUNS):
+        run()
+    times: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < deadline or len(times) < 5:
+        run()
+        times.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(times)
+
+
+def onnxruntime_session(model: Path, threads: int, profile: Path | None = None) -> Any:  # noqa: ANN401
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    if profile:
+        options.enable_profiling, options.profile_file_prefix = True, str(profile)
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
 def in_new_process(function: Callable[[], Result]) -> Result:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(function).result()
@@ -73,13 +105,10 @@ class Kiln:
         self.arguments = [module, "--input", model.input, "--threads", threads]
 
     def outputs(self) -> Outputs:
-        with tempfile.TemporaryDirectory() as folder:
-            kiln("run", *self.arguments, "--output-dir", folder)
-            count = len(list(Path(folder).iterdir()))
-            return [np.load(Path(folder) / f"output_{index}.npy") for index in range(count)]
+        return kiln_outputs(self.arguments)
 
     def median_ms(self, seconds: float) -> float:
-        return float(json.loads(kiln("bench", *self.arguments, "--seconds", seconds, "--json"))["median_ms"])
+        return kiln_median_ms(self.arguments, seconds)
 
     def layers(self) -> list[Layer]:
         steps = json.loads(kiln("bench", *self.arguments, "--profile", "--json"))["steps"]
@@ -113,26 +142,12 @@ class Peer:
         return [output.copy() for output in run()]
 
     def _median_ms(self, seconds: float) -> float:
-        run = self._load()
-        for _ in range(WARM_UP_RUNS):
-            run()
-        times: list[float] = []
-        deadline = time.perf_counter() + seconds
-        while (start := time.perf_counter()) < deadline or len(times) < 5:
-            run()
-            times.append(time.perf_counter() - start)
-        return 1e3 * statistics.median(times)
+        return median_ms_of(self._load(), seconds)
 
 
 class OnnxRuntime(Peer):
     def _session(self, profile: Path | None = None) -> tuple[Any, dict[str, NDArray[Any]]]:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = self.threads, 3
-        if profile:
-            options.enable_profiling, options.profile_file_prefix = True, str(profile)
-        session = onnxruntime.InferenceSession(self.model.path, options, ["CPUExecutionProvider"])
+        session = onnxruntime_session(self.model.path, self.threads, profile)
         return session, {session.get_inputs()[0].name: np.load(self.model.input)}
 
     def _load(self) -> Callable[[], Outputs]:
