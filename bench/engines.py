@@ -53,9 +53,9 @@ class Engine(Protocol):
 
 
 def kiln(*arguments: object) -> str:
-    done = subprocess.run([KILN, *map(str, arguments)], stdout=subprocess.PIPE, text=True, check=False)
+    done = subprocess.run([KILN, *map(str, arguments)], capture_output=True, text=True, check=False)
     if done.returncode != 0:
-        sys.exit(f"error: kiln {arguments[0]} ended with status {done.returncode}")
+        sys.exit(f"{done.stderr}error: kiln {arguments[0]} ended with status {done.returncode}")
     return done.stdout
 
 
@@ -203,11 +203,9 @@ class OpenVino(Peer):
         ]
 
 
-def describe_setting() -> str:
+def describe_setting(peers: Sequence[str] = ("ONNX Runtime", "OpenVINO")) -> str:
     """The CPU and each engine's version: what a table needs under it."""
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     cpu = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), "Unknown CPU")
-    return (
-        f"{cpu}, {len(os.sched_getaffinity(0))} CPUs; {kiln('--version').strip()}, "
-        f"ONNX Runtime {metadata.version('onnxruntime')}, OpenVINO {metadata.version('openvino')}; batch 1, float32."
-    )
+    versions = ", ".join(f"{peer} {metadata.version(peer.replace(' ', '').lower())}" for peer in peers)
+    return f"{cpu}, {len(os.sched_getaffinity(0))} CPUs; {kiln('--version').strip()}, {versions}; batch 1, float32."

@@ -119,7 +119,7 @@ def main() -> None:
     findings = list(verdicts(timings))
     for finding, is_met in findings:
         print(f"- {finding}{'' if is_met else ' (**misses the goal**)'}")
-    print(f"\n{describe_setting()}")
+    print(f"\n{describe_setting(['ONNX Runtime'])}")
     sys.exit(0 if all(is_met for _, is_met in findings) else 1)
 
 
