@@ -90,6 +90,17 @@ GraphObserver graph_observer(const CompileOptions& options) {
              std::string_view pass, const std::string& text) { dump->write(pass, text); };
 }
 
+std::vector<ModuleContents::Port> module_outputs(const Program& program) {
+  std::vector<ModuleContents::Port> outputs = module_ports(program.outputs);
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const std::vector<std::optional<Location>>& extents = program.output_extents[index];
+    for (uint32_t axis = 0; axis < extents.size(); ++axis) {
+      if (const std::optional<Location>& place = extents[axis]) outputs[index].extents[axis] = module_operand(*place);
+    }
+  }
+  return outputs;
+}
+
 ModuleContents::Step module_step(const Step& step) {
   constexpr std::array kinds = {abi::StepKind::launch, abi::StepKind::copy, abi::StepKind::check};
   ModuleContents::Step planned{
@@ -183,7 +194,7 @@ Compilation compile_program(Program program, const CompileOptions& options) {
     add_gpu_code(kernels, *gpu, compilation);
 
   contents.inputs = module_ports(program.inputs);
-  contents.outputs = module_ports(program.outputs);
+  contents.outputs = module_outputs(program);
   contents.arena_bytes = program.arena_bytes;
   contents.gpu.arena_bytes = program.gpu_arena_bytes;
   compilation.constants = std::move(program.constants);

@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,17 +14,19 @@
 namespace kiln {
 
 struct ModuleContents {
+  struct Operand {
+    abi::Space space{};
+    uint32_t index = 0;   ///< Which input, output, constant or reserved buffer; 0 for the arena.
+    uint64_t offset = 0;  ///< In bytes, from its start.
+  };
+
   /// An input or output of the model: dense and row-major.
   struct Port {
     std::string name;
     abi::ElementType type{};
-    std::vector<int64_t> shape;
-  };
-
-  struct Operand {
-    abi::Space space{};
-    uint32_t index = 0;   ///< Which input, output or constant; 0 for the arena.
-    uint64_t offset = 0;  ///< In bytes, from its start.
+    std::vector<int64_t> shape;           ///< For each of `extents`, a capacity or `abi::unbounded`.
+    std::map<uint32_t, Operand> extents;  ///< For each axis that the data decide, the int64 that holds it in the end.
+    std::optional<uint32_t> buffer;       ///< The reserved buffer that holds it, if the caller's does not.
   };
 
   /// The code and needs of the steps that run on a GPU.
@@ -41,10 +45,12 @@ struct ModuleContents {
     std::vector<Operand> operands;
     std::string symbol;                     ///< Launch: the kernel's name in `code`. Several steps may share one.
     int64_t tasks = 0;                      ///< Launch.
-    std::string message;                    ///< Check.
+    std::string message;                    ///< Check. Reserve and append: what needs the room.
     abi::Device device = abi::Device::cpu;  ///< Launch.
     uint32_t threads = 1;                   ///< Launch on a GPU: in each of the `tasks` work-groups.
-    uint64_t bytes = 0;                     ///< Copy.
+    uint64_t bytes = 0;       ///< Copy: the most that it moves. Append: the most that its destination holds.
+    uint64_t unit_bytes = 0;  ///< See `abi::StepKind`.
+    uint32_t body = 0;        ///< Branch and loop: how many of the following steps belong to it.
   };
 
   abi::Architecture architecture{};
@@ -53,7 +59,8 @@ struct ModuleContents {
   std::vector<Port> outputs;
   std::vector<Step> steps;
   uint64_t arena_bytes = 0;
-  uint64_t scratch_bytes = 0;                         ///< For each thread.
+  uint64_t scratch_bytes = 0;  ///< For each thread.
+  uint64_t reserved_buffers = 0;
   std::span<const std::byte> code;                    ///< An ELF shared object.
   std::vector<std::span<const std::byte>> constants;  ///< Weights, already packed.
   Gpu gpu;

@@ -50,11 +50,15 @@ struct Records {
   explicit Records(const ModuleContents& contents)
       : constant_offsets(offsets_of(contents.constants)),
         gpu_constant_offsets(offsets_of(contents.gpu.constants)),
-        memory{{contents.arena_bytes, contents.scratch_bytes}},
+        memory{{contents.arena_bytes, contents.scratch_bytes, contents.reserved_buffers}},
         gpu{{contents.gpu.device, contents.gpu.binary_architecture, contents.gpu.arena_bytes}} {
     for (const std::string& feature : contents.cpu_features) cpu_features.push_back(append(strings, feature));
     for (const ModuleContents::Port& port : contents.inputs) inputs.push_back(encode(port));
-    for (const ModuleContents::Port& port : contents.outputs) outputs.push_back(encode(port));
+    for (const ModuleContents::Port& port : contents.outputs) {
+      for (const auto& [axis, place] : port.extents)
+        output_extents.push_back({static_cast<uint32_t>(outputs.size()), axis, encode(place)});
+      outputs.push_back(encode(port));
+    }
     for (const ModuleContents::Step& step : contents.steps) steps.push_back(encode(step));
     for (const std::string& extension : contents.gpu.extensions) gpu_extensions.push_back(append(strings, extension));
     if (!contents.probe_symbol.empty()) {
@@ -63,7 +67,10 @@ struct Records {
   }
 
   format::Port encode(const ModuleContents::Port& port) {
-    return {.name = append(strings, port.name), .shape = append(extents, port.shape), .type = port.type};
+    return {.name = append(strings, port.name),
+            .shape = append(extents, port.shape),
+            .type = port.type,
+            .buffer = port.buffer ? *port.buffer + 1 : 0};
   }
 
   [[nodiscard]] format::Operand encode(const ModuleContents::Operand& operand) const {
@@ -80,10 +87,12 @@ struct Records {
     return {.kind = step.kind,
             .device = step.device,
             .operands = append(operands, encoded),
-            .text = append(strings, step.kind == abi::StepKind::check ? step.message : step.symbol),
+            .text = append(strings, step.kind == abi::StepKind::launch ? step.symbol : step.message),
             .tasks = step.tasks,
             .bytes = step.bytes,
-            .threads = step.threads};
+            .unit_bytes = step.unit_bytes,
+            .threads = step.threads,
+            .body = step.body};
   }
 
   std::vector<uint64_t> constant_offsets;
@@ -93,6 +102,7 @@ struct Records {
   std::vector<format::Port> inputs;
   std::vector<format::Port> outputs;
   std::vector<int64_t> extents;
+  std::vector<format::OutputExtent> output_extents;
   std::vector<format::Step> steps;
   std::vector<format::Operand> operands;
   std::vector<format::Memory> memory;
@@ -119,6 +129,8 @@ class Layout {
         {SectionKind::code, {contents.code}},
         {SectionKind::constants, contents.constants},
     };
+    if (!records_.output_extents.empty())
+      sections.push_back({SectionKind::output_extents, {bytes_of(records_.output_extents)}});
     if (contents.gpu.device != abi::Device::cpu) {
       sections.push_back({SectionKind::gpu, {bytes_of(records_.gpu)}});
       sections.push_back({SectionKind::gpu_extensions, {bytes_of(records_.gpu_extensions)}});

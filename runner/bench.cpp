@@ -57,7 +57,7 @@ Profile time_steps(Invocation& invocation, double seconds) {
 BenchResult time_model(const std::shared_ptr<const runtime::Model>& model, const std::vector<Tensor>& inputs,
                        int threads, const BenchOptions& options) {
   note_unless_real_gpu(*model, std::cerr);
-  Invocation invocation(model, inputs, threads);
+  Invocation invocation(model, inputs, threads, options.memory_limit);
   warm_up(invocation, options.seconds);
   BenchResult result = time_whole_runs(invocation, options.seconds);
   if (model->gpu() != nullptr) result.gpu = *model->gpu();

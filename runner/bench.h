@@ -1,6 +1,7 @@
 // The `bench` command.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <ostream>
@@ -17,6 +18,7 @@ struct BenchOptions {
   bool profile = false;  ///< Also time each kernel, in runs of their own so that the clock disturbs no whole run.
   bool json = false;
   std::filesystem::path report;  ///< If not empty, where to write the profile as a page.
+  uint64_t memory_limit = 0;     ///< In bytes. 0 means the default.
 };
 
 /// Times whole runs after a warm-up, on inputs from `match_inputs`. 0 threads means the default.

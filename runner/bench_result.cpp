@@ -33,7 +33,8 @@ struct ProfiledStep {
 
 std::string describe_copy(const runtime::Step& copy, abi::Device gpu) {
   const abi::Device destination = runtime::is_on_gpu(copy.operands[0].space) ? gpu : abi::Device::cpu;
-  return "copy " + std::to_string(copy.bytes) + " B to " + runtime::name_of(destination);
+  return (copy.operands.size() > copy.first_factor() ? "copy up to " : "copy ") + std::to_string(copy.bytes) +
+         " B to " + runtime::name_of(destination);
 }
 
 std::vector<ProfiledStep> profiled_steps(const Profile& profile, const runtime::Plan& plan) {
@@ -43,7 +44,7 @@ std::vector<ProfiledStep> profiled_steps(const Profile& profile, const runtime::
     for (const double ms : profile.step_ms) {
       const Json& step = report.at("steps").at(steps.size());
       const runtime::Step& planned = plan.steps[steps.size()];
-      const bool is_copy = planned.kind == abi::StepKind::copy;
+      const bool is_copy = planned.is_transfer();
       steps.push_back({.kind = step.value("kind", ""),
                        .symbol = step.value("symbol", ""),
                        .ops = step.value("ops", Names()),

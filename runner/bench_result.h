@@ -12,7 +12,7 @@
 namespace kiln::runner {
 
 struct Profile {
-  std::vector<double> step_ms;        ///< The median for each step of the plan.
+  std::vector<double> step_ms;        ///< The median for each step of the plan, over all its trips.
   std::optional<double> peak_gflops;  ///< Nothing if the module has no probe.
 };
 

@@ -32,6 +32,16 @@ std::string describe_misuse(const CLI::App& program, const CLI::ParseError& erro
   return unexpected.empty() ? error.what() : "unexpected argument '" + unexpected.front() + "'";
 }
 
+void add_memory_limit_option(CLI::App& command, uint64_t& bytes) {
+  command
+      .add_option(
+          "--memory-limit", bytes,
+          "The most memory for tensors whose sizes have no bound, such as 512MB (default: half of the machine's)")
+      ->type_name("SIZE")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
+      ->check(between<int64_t>(0, INT64_MAX, "a whole number of bytes, KB, MB or GB"));
+}
+
 }  // namespace
 
 void add_input_option(CLI::App& command, std::vector<std::string>& arguments, const std::string& file_kinds) {
@@ -65,6 +75,7 @@ void add_run_options(CLI::App& command, RunOptions& options) {
           "-o,--output-dir", [&](const std::string& directory) { options.output_directory = directory; },
           "Where to write output_0.npy, output_1.npy, ... (default: the current directory)")
       ->type_name("DIR");
+  add_memory_limit_option(command, options.memory_limit);
 }
 
 void add_bench_options(CLI::App& command, BenchOptions& options) {
@@ -73,6 +84,7 @@ void add_bench_options(CLI::App& command, BenchOptions& options) {
       ->check(between(0.0, 86400.0, "a number of seconds from 0 to 86400"));
   command.add_flag("--profile", options.profile, "Also list each kernel and copy with its device and time");
   command.add_flag("--json", options.json, "Write the result as JSON");
+  add_memory_limit_option(command, options.memory_limit);
 }
 
 int parse_and_dispatch(CLI::App& program, int argc, const char* const* argv) {

@@ -25,10 +25,10 @@ void add_device_option(CLI::App& command, std::string& device);
 /// The whole `devices` command.
 void add_devices_command(CLI::App& program);
 
-/// `--output-dir DIR`.
+/// `--output-dir DIR` and `--memory-limit SIZE`.
 void add_run_options(CLI::App& command, RunOptions& options);
 
-/// `--seconds S`, `--profile` and `--json`.
+/// `--seconds S`, `--profile`, `--json` and `--memory-limit SIZE`.
 void add_bench_options(CLI::App& command, BenchOptions& options);
 
 /// Adds `--version`, parses the arguments and so runs the chosen command's callback. Returns `exit_success`, or

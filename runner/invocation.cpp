@@ -1,24 +1,22 @@
 #include "runner/invocation.h"
 
-#include <utility>
-
 namespace kiln::runner {
 
 Invocation::Invocation(const std::shared_ptr<const runtime::Model>& model, const std::vector<Tensor>& inputs,
-                       int threads)
-    : session_(model, threads) {
-  for (const runtime::Port& port : model->plan().outputs) outputs_.push_back(zeros_for(port));
+                       int threads, uint64_t memory_limit)
+    : session_(model, threads, memory_limit) {
+  for (const runtime::Port& port : model->plan().outputs) outputs_.emplace_back(port.bytes);
   for (const Tensor& input : inputs) input_buffers_.push_back({input.bytes.data(), input.bytes.size()});
-  for (Tensor& output : outputs_) output_buffers_.push_back({output.bytes.data(), output.bytes.size()});
+  for (const runtime::Mapping& output : outputs_) output_buffers_.push_back({output.data(), output.size()});
 }
 
-std::vector<Tensor> Invocation::take_outputs() && {
-  for (size_t index = 0; index < outputs_.size(); ++index) {
-    const runtime::Port& written = session_.outputs()[index];
-    outputs_[index].shape = written.shape;
-    outputs_[index].bytes.resize(written.bytes);
+std::vector<Tensor> Invocation::outputs() const {
+  std::vector<Tensor> tensors;
+  for (const runtime::Port& written : session_.outputs()) {
+    const std::byte* const data = session_.output_data(tensors.size());
+    tensors.push_back({written.type, written.shape, {data, data + written.bytes}});
   }
-  return std::move(outputs_);
+  return tensors;
 }
 
 runtime::Buffers Invocation::buffers() const {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <vector>
 
 #include "runner/tensor.h"
+#include "runtime/mapping.h"
 #include "runtime/session.h"
 
 namespace kiln::runner {
@@ -11,8 +13,9 @@ namespace kiln::runner {
 /// A session with its buffers, ready to run any number of times.
 class Invocation {
  public:
-  /// The inputs are in the model's order and must outlive it. 0 threads means the default.
-  Invocation(const std::shared_ptr<const runtime::Model>& model, const std::vector<Tensor>& inputs, int threads);
+  /// The inputs are in the model's order and must outlive it. 0 means the default for both numbers.
+  Invocation(const std::shared_ptr<const runtime::Model>& model, const std::vector<Tensor>& inputs, int threads,
+             uint64_t memory_limit = 0);
 
   [[nodiscard]] runtime::Session& session() { return session_; }
 
@@ -22,13 +25,13 @@ class Invocation {
   std::vector<double> run_timed() { return session_.run_timed(buffers()); }
 
   /// What the latest run wrote, in its actual shapes.
-  std::vector<Tensor> take_outputs() &&;
+  [[nodiscard]] std::vector<Tensor> outputs() const;
 
  private:
   [[nodiscard]] runtime::Buffers buffers() const;
 
   runtime::Session session_;
-  std::vector<Tensor> outputs_;
+  std::vector<runtime::Mapping> outputs_;  ///< At their capacities, of which only the written pages cost memory.
   std::vector<kiln_input> input_buffers_;
   std::vector<kiln_output> output_buffers_;
 };

@@ -13,11 +13,11 @@
 namespace kiln::runner {
 
 std::vector<Tensor> evaluate(const std::shared_ptr<const runtime::Model>& model, const std::vector<Tensor>& inputs,
-                             int threads) {
+                             int threads, uint64_t memory_limit) {
   note_unless_real_gpu(*model, std::cerr);
-  Invocation invocation(model, inputs, threads);
+  Invocation invocation(model, inputs, threads, memory_limit);
   invocation.run();
-  return std::move(invocation).take_outputs();
+  return invocation.outputs();
 }
 
 void save_outputs(const std::vector<Tensor>& outputs, const runtime::Plan& plan, const RunOptions& options,
@@ -33,7 +33,7 @@ void save_outputs(const std::vector<Tensor>& outputs, const runtime::Plan& plan,
 std::vector<Tensor> run(const std::shared_ptr<const runtime::Model>& model, std::vector<GivenTensor> given, int threads,
                         const RunOptions& options, std::ostream& out) {
   const std::vector<Tensor> inputs = match_inputs(model->plan().inputs, std::move(given), MissingInputs::refuse);
-  std::vector<Tensor> outputs = evaluate(model, inputs, threads);
+  std::vector<Tensor> outputs = evaluate(model, inputs, threads, options.memory_limit);
   save_outputs(outputs, model->plan(), options, out);
   return outputs;
 }

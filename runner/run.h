@@ -1,6 +1,7 @@
 // The `run` command.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <ostream>
@@ -14,11 +15,12 @@ namespace kiln::runner {
 
 struct RunOptions {
   std::filesystem::path output_directory = ".";
+  uint64_t memory_limit = 0;  ///< In bytes. 0 means the default.
 };
 
-/// Runs the model once, on inputs from `match_inputs`. 0 threads means the default.
+/// Runs the model once, on inputs from `match_inputs`. 0 means the default for both numbers.
 std::vector<Tensor> evaluate(const std::shared_ptr<const runtime::Model>& model, const std::vector<Tensor>& inputs,
-                             int threads);
+                             int threads, uint64_t memory_limit = 0);
 
 /// Writes output_0.npy, output_1.npy, ... in the output directory, and a line about each to `out`.
 void save_outputs(const std::vector<Tensor>& outputs, const runtime::Plan& plan, const RunOptions& options,

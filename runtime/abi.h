@@ -34,17 +34,35 @@ enum class ElementType : uint32_t {
 };
 
 /// Where a kernel's buffer lives.
-enum class Space : uint32_t { input = 0, output = 1, arena = 2, constant = 3, gpu_arena = 4, gpu_constant = 5 };
+enum class Space : uint32_t {
+  input = 0,
+  output = 1,
+  arena = 2,
+  constant = 3,
+  gpu_arena = 4,
+  gpu_constant = 5,
+  reserved = 6,  ///< One of the session's host buffers that steps size at run time.
+};
+
+/// In an output's shape, in place of a capacity.
+constexpr int64_t unbounded = -1;
 
 /// A GPU kernel's launch has one dimension, and its operands lie in the GPU's spaces at multiples of
 /// `buffer_alignment`. A CUDA kernel takes a pointer for each. An OpenCL kernel takes two arguments for each: a
 /// buffer, and the operand's offset into it as a `uint` count of `buffer_alignment` bytes.
 enum class Device : uint32_t { cpu = 0, opencl = 1, cuda = 2 };
 
+/// Steps are written with their operands. A step's *size* is its unit of bytes times its factors, which are int64s in
+/// the host's memory.
 enum class StepKind : uint32_t {
-  launch = 0,  ///< Runs a kernel's tasks.
-  check = 1,   ///< Fails the run with a message unless the byte at its one operand is non-zero.
-  copy = 2,    ///< Copies bytes to its first operand from its second. Exactly one of them is on the GPU.
+  launch = 0,   ///< Runs a kernel's tasks.
+  check = 1,    ///< (flag): fails the run with a message if that byte is zero.
+  copy = 2,     ///< (to, from, factors...): at most one end is on the GPU. With factors, it moves only its size.
+  reserve = 3,  ///< (buffer, factors...): gives a reserved buffer the size, and keeps its contents.
+  append =
+      4,  ///< (to, from, cursor, factors...): copies the size to `cursor` bytes into `to`, and advances that int64.
+  branch = 5,  ///< (flag): skips its body, which is the steps that follow, if that byte is zero.
+  loop = 6,    ///< (flag): repeats its body until that byte is zero, which it may be at once.
 };
 
 }  // namespace kiln::abi

@@ -31,10 +31,10 @@ void require_count(const char* role, size_t expected, const void* array, size_t 
 void require_usable(const Buffer& buffer, bool may_be_larger) {
   const Port& port = buffer.port;
   if (may_be_larger ? buffer.bytes < port.bytes : buffer.bytes != port.bytes) {
-    throw Error(KILN_INVALID_ARGUMENT,
-                buffer.name() + " is " + describe(port.type, port.shape) + ", but its buffer has " +
-                    std::to_string(buffer.bytes) + " bytes",
-                "pass a buffer of " + std::to_string(port.bytes) + " bytes");
+    throw Error(
+        KILN_INVALID_ARGUMENT,
+        buffer.name() + " is " + describe(port) + ", but its buffer has " + std::to_string(buffer.bytes) + " bytes",
+        "pass a buffer of " + std::to_string(port.bytes) + " bytes");
   }
   if (port.bytes == 0) return;
   if (buffer.data == nullptr) {

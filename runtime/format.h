@@ -53,9 +53,10 @@ enum class SectionKind : uint32_t {
   gpu_source = 15,      ///< OpenCL C or CUDA C++.
   gpu_binary = 16,      ///< A cubin.
   gpu_constants = 17,   ///< Weights, each at a multiple of 64 bytes.
+  output_extents = 18,  ///< `OutputExtent`s.
 };
 
-constexpr uint32_t last_section_kind = static_cast<uint32_t>(SectionKind::gpu_constants);
+constexpr uint32_t last_section_kind = static_cast<uint32_t>(SectionKind::output_extents);
 
 /// A loader skips a section of an unknown kind if it has this flag, and otherwise refuses the module as too new.
 constexpr uint32_t section_is_optional = 1;
@@ -78,31 +79,40 @@ using Text = Range;
 
 struct Port {
   Text name;
-  Range shape;
+  Range shape;  ///< Where the data decide a dimension, its capacity or `abi::unbounded`.
   abi::ElementType type;
-  uint32_t reserved;
+  uint32_t buffer;  ///< For an output that the session holds, one more than the index of its reserved buffer.
 };
 
 struct Step {
   abi::StepKind kind;
   abi::Device device;  ///< Of a launch.
   Range operands;
-  Text text;  ///< A launch's symbol, or a check's message.
+  Text text;  ///< A launch's symbol, a check's message, or what a reserve or an append makes room for.
   int64_t tasks;
-  uint64_t bytes;    ///< Of a copy.
-  uint32_t threads;  ///< In each work-group of a launch on a GPU.
-  uint32_t reserved;
+  uint64_t bytes;       ///< The most that a copy moves, or that the destination of an append holds.
+  uint64_t unit_bytes;  ///< See `abi::StepKind`.
+  uint32_t threads;     ///< In each work-group of a launch on a GPU.
+  uint32_t body;        ///< How many of the following steps belong to a branch or a loop.
 };
 
 struct Operand {
   abi::Space space;
-  uint32_t index;   ///< Which input or output; otherwise 0.
+  uint32_t index;   ///< Which input, output or reserved buffer; otherwise 0.
   uint64_t offset;  ///< In bytes, from the start of that tensor, arena or constants section.
+};
+
+/// The int64 that holds an output's dimension when a run ends.
+struct OutputExtent {
+  uint32_t output;
+  uint32_t axis;
+  Operand place;
 };
 
 struct Memory {
   uint64_t arena_bytes;
   uint64_t scratch_bytes;
+  uint64_t reserved_buffers;
 };
 
 struct Gpu {
@@ -121,7 +131,7 @@ template <typename Record, uint64_t bytes>
 constexpr bool has_layout = sizeof(Record) == bytes && std::has_unique_object_representations_v<Record>;
 
 static_assert(has_layout<Header, 32> && has_layout<Section, 24> && has_layout<Range, 8> && has_layout<Port, 24> &&
-              has_layout<Step, 48> && has_layout<Operand, 16> && has_layout<Memory, 16> && has_layout<Gpu, 16> &&
-              has_layout<Probe, 24>);
+              has_layout<Step, 56> && has_layout<Operand, 16> && has_layout<Memory, 24> &&
+              has_layout<OutputExtent, 24> && has_layout<Gpu, 16> && has_layout<Probe, 24>);
 
 }  // namespace kiln::runtime::format

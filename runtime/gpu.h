@@ -66,7 +66,7 @@ class GpuQueue {
   /// no host memory and can start another run.
   virtual void drain() noexcept = 0;
 
-  /// Until this is called with null, the device's time for each launch and copy is in `seconds[step]` by the time
+  /// Until this is called with null, the device's time for each launch and copy is added to `seconds[step]` by the time
   /// that the next `wait` returns. Called only while nothing is enqueued.
   virtual void time_into(double* seconds) noexcept = 0;
 };

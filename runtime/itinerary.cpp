@@ -21,62 +21,75 @@ bool conflict(const Access& a, const Access& b) {
 }
 
 Kind kind_of(const Step& step) {
-  if (step.kind == abi::StepKind::check) return Kind::check;
-  if (step.kind == abi::StepKind::copy) return is_on_gpu(step.operands[0].space) ? Kind::upload : Kind::download;
-  return step.is_gpu_launch() ? Kind::gpu_launches : Kind::cpu_launch;
+  if (step.kind == abi::StepKind::branch) return Kind::branch;
+  if (step.kind == abi::StepKind::loop) return Kind::loop;
+  if (step.is_transfer()) return is_on_gpu(step.operands[0].space) ? Kind::upload : Kind::download;
+  return step.is_gpu_launch() ? Kind::gpu_launches : Kind::on_host;
 }
 
-std::vector<Access> host_accesses(const Step& step) {
+/// What the session or a kernel touches as soon as the step is reached. A download's destination is not among them:
+/// the queue keeps its order, so a download cannot overtake an earlier copy.
+std::vector<Access> immediate_accesses(const Step& step) {
   std::vector<Access> accesses;
-  switch (kind_of(step)) {
-    case Kind::check: return {{step.operands[0], 1, false}};
-    case Kind::upload: return {{step.operands[1], step.bytes, false}};
-    case Kind::download: return {{step.operands[0], step.bytes, true}};
-    case Kind::cpu_launch:
-      // A module does not say how far a kernel's operands reach, or which of them it writes.
-      for (const Operand& operand : step.operands) {
-        accesses.push_back({operand, abi::max_buffer_bytes, is_writable(operand.space)});
-      }
-      break;
-    case Kind::gpu_launches:
-    case Kind::wait: break;
+  for (size_t factor = step.first_factor(); factor < step.operands.size(); ++factor) {
+    accesses.push_back({step.operands[factor], sizeof(int64_t), false});
+  }
+  if (step.kind == abi::StepKind::check) {
+    accesses.push_back({step.operands[0], 1, false});
+  } else if (kind_of(step) == Kind::upload) {
+    accesses.push_back({step.operands[1], step.bytes, false});
+  } else if (kind_of(step) == Kind::on_host) {
+    // A module does not say how far a kernel's operands reach, or which of them it writes.
+    for (size_t index = 0; index < step.first_factor(); ++index) {
+      accesses.push_back({step.operands[index], abi::max_buffer_bytes, is_writable(step.operands[index].space)});
+    }
   }
   return accesses;
+}
+
+/// Appends the actions for the steps [first, end), which begin and end with the GPU idle.
+void add_actions(const std::vector<Step>& steps, size_t first, size_t end, std::vector<Action>& actions) {
+  std::vector<Access> in_flight;
+  bool gpu_is_busy = false;
+  const auto wait_before = [&](size_t index) {
+    if (gpu_is_busy) actions.push_back({Kind::wait, index, index});
+    in_flight.clear();
+    gpu_is_busy = false;
+  };
+
+  for (size_t index = first; index < end; index += 1 + steps[index].body) {
+    const Step& step = steps[index];
+    if (step.kind == abi::StepKind::copy && step.bytes == 0) continue;
+    const Kind kind = kind_of(step);
+    const bool has_body = kind == Kind::branch || kind == Kind::loop;
+    const std::vector<Access> accesses = immediate_accesses(step);
+    if (has_body || std::find_first_of(accesses.begin(), accesses.end(), in_flight.begin(), in_flight.end(),
+                                       conflict) != accesses.end()) {
+      wait_before(index);
+    }
+
+    if (kind == Kind::gpu_launches && gpu_is_busy && steps[index - 1].is_gpu_launch()) {
+      ++actions.back().end;
+    } else {
+      actions.push_back({kind, index, index + 1});
+    }
+    if (has_body) {
+      const size_t body_start = actions.size();
+      add_actions(steps, index + 1, index + 1 + step.body, actions);
+      actions[body_start - 1].body = actions.size() - body_start;
+    }
+    if (kind == Kind::upload) in_flight.push_back({step.operands[1], step.bytes, false});
+    if (kind == Kind::download) in_flight.push_back({step.operands[0], step.bytes, true});
+    if (step.is_transfer() || kind == Kind::gpu_launches) gpu_is_busy = true;
+  }
+  wait_before(end);
 }
 
 }  // namespace
 
 std::vector<Action> make_itinerary(const std::vector<Step>& steps) {
   std::vector<Action> actions;
-  std::vector<Access> in_flight;
-  bool gpu_is_busy = false;
-  const auto wait_before = [&](size_t index) {
-    actions.push_back({Kind::wait, index, index});
-    in_flight.clear();
-    gpu_is_busy = false;
-  };
-
-  for (size_t index = 0; index < steps.size(); ++index) {
-    const Kind kind = kind_of(steps[index]);
-    const bool is_copy = steps[index].kind == abi::StepKind::copy;
-    if (is_copy && steps[index].bytes == 0) continue;
-
-    // The queue keeps its order, so a download cannot overtake an earlier copy. An upload may read at once.
-    const std::vector<Access> accesses = host_accesses(steps[index]);
-    const bool must_wait =
-        kind != Kind::download && std::find_first_of(accesses.begin(), accesses.end(), in_flight.begin(),
-                                                     in_flight.end(), conflict) != accesses.end();
-    if (must_wait) wait_before(index);
-
-    if (kind == Kind::gpu_launches && index > 0 && steps[index - 1].is_gpu_launch()) {
-      ++actions.back().end;
-    } else {
-      actions.push_back({kind, index, index + 1});
-    }
-    if (is_copy) in_flight.push_back(accesses.front());
-    if (is_copy || kind == Kind::gpu_launches) gpu_is_busy = true;
-  }
-  if (gpu_is_busy) wait_before(steps.size());
+  add_actions(steps, 0, steps.size(), actions);
   return actions;
 }
 

@@ -49,17 +49,29 @@ void require_pointer(const void* pointer, const char* name) {
   throw Error(KILN_INVALID_ARGUMENT, std::string("the argument '") + name + "' is null", "pass a valid pointer");
 }
 
-std::string device_in(const kiln_load_options* options) {
-  if (options == nullptr) return "";
+/// Null options are the defaults, which are all zero.
+template <typename Options>
+Options known_part_of(const Options* options, const char* initializer) {
+  if (options == nullptr) return {};
   if (options->size < sizeof *options) {
-    throw Error(KILN_INVALID_ARGUMENT, "the options' size is not set", "start from KILN_LOAD_OPTIONS_INIT");
+    throw Error(KILN_INVALID_ARGUMENT, "the options' size is not set", std::string("start from ") + initializer);
   }
   // A caller with a newer header is welcome, as long as it leaves the newer fields at their defaults.
   const auto* const bytes = reinterpret_cast<const unsigned char*>(options);
   if (std::any_of(bytes + sizeof *options, bytes + options->size, [](unsigned char byte) { return byte != 0; })) {
     throw Error(KILN_INVALID_ARGUMENT, "the options set a field that this runtime does not know", "update the runtime");
   }
-  return options->device != nullptr ? options->device : "";
+  return *options;
+}
+
+std::string device_in(const kiln_load_options* options) {
+  const char* const device = known_part_of(options, "KILN_LOAD_OPTIONS_INIT").device;
+  return device != nullptr ? device : "";
+}
+
+kiln_sizing sizing_of(const Port& port) {
+  if (port.buffer) return KILN_UNBOUNDED;
+  return port.extents.empty() ? KILN_FIXED : KILN_BOUNDED;
 }
 
 /// Ports as C sees them. It points into the ports, which must outlive it.
@@ -68,7 +80,15 @@ class TensorInfos {
   explicit TensorInfos(const std::vector<Port>& ports) {
     for (const Port& port : ports) {
       const auto type = static_cast<kiln_type>(port.type);
-      infos_.push_back({port.name.c_str(), type, port.shape.size(), port.shape.data(), port.bytes});
+      infos_.push_back(
+          {port.name.c_str(), type, port.shape.size(), port.shape.data(), port.bytes, sizing_of(port), nullptr});
+    }
+  }
+
+  void refresh(const Session& session) {
+    for (size_t index = 0; index < size(); ++index) {
+      infos_[index].bytes = session.outputs()[index].bytes;
+      infos_[index].data = session.output_data(index);
     }
   }
 
@@ -91,8 +111,8 @@ struct kiln_model {
 };
 
 struct kiln_session {
-  kiln_session(std::shared_ptr<const Model> model, int threads)
-      : session(std::move(model), threads), outputs(session.outputs()) {}
+  kiln_session(std::shared_ptr<const Model> model, int threads, size_t memory_limit)
+      : session(std::move(model), threads, memory_limit), outputs(session.outputs()) {}
 
   Session session;
   TensorInfos outputs;
@@ -153,11 +173,18 @@ const kiln_tensor_info* kiln_model_output(const kiln_model* model, size_t index)
 }
 
 kiln_status kiln_session_create(const kiln_model* model, int threads, kiln_session** session) {
+  const kiln_session_options options = {sizeof options, threads, 0};
+  return kiln_session_create_with_options(model, &options, session);
+}
+
+kiln_status kiln_session_create_with_options(const kiln_model* model, const kiln_session_options* options,
+                                             kiln_session** session) {
   return status_of([&] {
     require_pointer(static_cast<const void*>(session), "session");
     *session = nullptr;
     require_pointer(model, "model");
-    *session = new kiln_session(model->model, threads);
+    const kiln_session_options known = known_part_of(options, "KILN_SESSION_OPTIONS_INIT");
+    *session = new kiln_session(model->model, known.threads, known.memory_limit);
   });
 }
 
@@ -168,6 +195,7 @@ kiln_status kiln_session_run(kiln_session* session, const kiln_input* inputs, si
   return status_of([&] {
     require_pointer(session, "session");
     session->session.run({inputs, input_count, outputs, output_count});
+    session->outputs.refresh(session->session);
   });
 }
 

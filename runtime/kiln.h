@@ -22,7 +22,7 @@ typedef enum kiln_status {
   KILN_BAD_MODULE = 3,          ///< Not a module, or a truncated or damaged one.
   KILN_UNSUPPORTED_MODULE = 4,  ///< A sound module for another machine or a newer runtime.
   KILN_CHECK_FAILED = 5,        ///< The model refused the values in its inputs. The session stays usable.
-  KILN_OUT_OF_RESOURCES = 6,    ///< The system refused memory, a thread or a descriptor.
+  KILN_OUT_OF_RESOURCES = 6,    ///< The system refused memory, a thread or a descriptor, or a run hit its memory limit.
   KILN_INTERNAL_ERROR = 7,      ///< A bug in Kiln.
   KILN_DEVICE_ERROR = 8         ///< No GPU suits the module, or its driver reported a failure.
 } kiln_status;
@@ -43,6 +43,13 @@ typedef enum kiln_type {
   KILN_UINT64 = 13
 } kiln_type;
 
+/// How a tensor's size is decided.
+typedef enum kiln_sizing {
+  KILN_FIXED = 0,     ///< At compile time, as for every input.
+  KILN_BOUNDED = 1,   ///< By the data, up to the shape and bytes that the model gives.
+  KILN_UNBOUNDED = 2  ///< By the data alone. The session holds it, and the caller's buffer may be empty.
+} kiln_sizing;
+
 /// Describes a dense, row-major tensor. The runtime owns it, and may add fields at its end.
 typedef struct kiln_tensor_info {
   const char* name;
@@ -50,6 +57,8 @@ typedef struct kiln_tensor_info {
   size_t rank;
   const int64_t* shape;
   size_t bytes;
+  kiln_sizing sizing;
+  const void* data;  ///< Null, except from `kiln_session_output` after a run.
 } kiln_tensor_info;
 
 /// The caller's memory for one input, aligned for its element type. `bytes` must be the input's size.
@@ -74,6 +83,17 @@ typedef struct kiln_load_options {
 } kiln_load_options;
 
 #define KILN_LOAD_OPTIONS_INIT {sizeof(kiln_load_options), NULL}
+
+/// How to make a session. Start from `KILN_SESSION_OPTIONS_INIT`, for the same reasons.
+typedef struct kiln_session_options {
+  size_t size;  ///< `sizeof(kiln_session_options)`.
+  int threads;  ///< Including the calling thread. 0 means one for each core that the process may run on.
+  /// The most bytes that tensors with no useful bound may take together. 0 means half of the machine's memory. A run
+  /// that needs more fails with `KILN_OUT_OF_RESOURCES`, and the session stays usable.
+  size_t memory_limit;
+} kiln_session_options;
+
+#define KILN_SESSION_OPTIONS_INIT {sizeof(kiln_session_options), 0, 0}
 
 /// Code and weights. It never changes, so any number of threads and sessions may share it.
 typedef struct kiln_model kiln_model;
@@ -116,20 +136,27 @@ size_t kiln_model_output_count(const kiln_model* model);
 const kiln_tensor_info* kiln_model_input(const kiln_model* model, size_t index);
 
 /// The largest that an output can be, which is the size of buffer it needs. Null if `index` is out of range.
+/// A `KILN_UNBOUNDED` one needs 0 bytes, and has -1 for each dimension with no bound.
 const kiln_tensor_info* kiln_model_output(const kiln_model* model, size_t index);
 
 /// `threads` includes the calling thread. 0 means one for each core that the process may run on.
 kiln_status kiln_session_create(const kiln_model* model, int threads, kiln_session** session);
 
+/// The same with options, which may be null.
+kiln_status kiln_session_create_with_options(const kiln_model* model, const kiln_session_options* options,
+                                             kiln_session** session);
+
 /// Accepts null.
 void kiln_session_free(kiln_session* session);
 
 /// Runs the model once, with buffers in the model's order. An output must not overlap another buffer.
-/// A run that succeeds allocates nothing, except inside a GPU's driver and to cache its binary after a first run.
+/// A run that succeeds allocates nothing, except inside a GPU's driver, to cache its binary after a first run, and
+/// where a tensor with no useful bound is larger than ever before.
 kiln_status kiln_session_run(kiln_session* session, const kiln_input* inputs, size_t input_count,
                              const kiln_output* outputs, size_t output_count);
 
-/// What the latest successful run wrote to an output, valid until the next run. Null if `index` is out of range.
+/// The actual shape, size and address of an output after a successful run, valid until the next run begins. Null if
+/// `index` is out of range.
 const kiln_tensor_info* kiln_session_output(const kiln_session* session, size_t index);
 
 #ifdef __cplusplus

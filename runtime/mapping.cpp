@@ -12,6 +12,15 @@
 #include "runtime/rounding.h"
 
 namespace kiln::runtime {
+namespace {
+
+Error refusal_of(size_t bytes) {
+  const std::string reason = describe_errno(errno);
+  return {KILN_OUT_OF_RESOURCES, "cannot get " + std::to_string(bytes) + " bytes of memory: " + reason,
+          "free some memory, or compile the model for a smaller input"};
+}
+
+}  // namespace
 
 Mapping::Mapping(size_t bytes) : size_(bytes) {
   const auto small_page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
@@ -21,11 +30,7 @@ Mapping::Mapping(size_t bytes) : size_(bytes) {
   // mmap aligns only to small pages, so take more than is needed and give back both ends.
   const size_t slack = page - small_page;
   void* const region = mmap(nullptr, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (region == MAP_FAILED) {
-    const std::string reason = describe_errno(errno);
-    throw Error(KILN_OUT_OF_RESOURCES, "cannot get " + std::to_string(bytes) + " bytes of memory: " + reason,
-                "free some memory, or compile the model for a smaller input");
-  }
+  if (region == MAP_FAILED) throw refusal_of(bytes);
   const auto address = reinterpret_cast<uintptr_t>(region);
   const size_t head = round_up(address, page) - address;
   std::byte* const start = static_cast<std::byte*>(region) + head;
@@ -48,6 +53,15 @@ Mapping Mapping::of_file(int descriptor, size_t bytes) {
   mapping.start_ = {static_cast<std::byte*>(start), Unmap{bytes}};
   mapping.size_ = bytes;
   return mapping;
+}
+
+void Mapping::resize(size_t bytes) {
+  const size_t length = round_up(std::max<size_t>(bytes, 1), static_cast<size_t>(sysconf(_SC_PAGESIZE)));
+  void* const start = mremap(start_.get(), start_.get_deleter().bytes, length, MREMAP_MAYMOVE);
+  if (start == MAP_FAILED) throw refusal_of(bytes);
+  static_cast<void>(start_.release());
+  start_ = {static_cast<std::byte*>(start), Unmap{length}};
+  size_ = bytes;
 }
 
 void Mapping::make_read_only() { mprotect(start_.get(), start_.get_deleter().bytes, PROT_READ); }

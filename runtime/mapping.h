@@ -21,6 +21,9 @@ class Mapping {
   [[nodiscard]] std::byte* data() const { return start_.get(); }
   [[nodiscard]] size_t size() const { return size_; }
 
+  /// Keeps the contents that still fit, without copying them, but may move. Throws `Error` if the system refuses.
+  void resize(size_t bytes);
+
   /// Turns any later write into a fault.
   void make_read_only();
 

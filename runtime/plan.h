@@ -9,35 +9,39 @@
 #include <vector>
 
 #include "runtime/abi.h"
+#include "runtime/operand.h"
 #include "runtime/port.h"
 
 namespace kiln::runtime {
 
-struct Operand {
-  abi::Space space{};
-  uint32_t index = 0;   ///< Which input or output. 0 for arenas and constants, which are one block each.
-  uint64_t offset = 0;  ///< In bytes.
-};
-
 struct Step {
   abi::StepKind kind{};
   std::vector<Operand> operands;
-  std::string text;                       ///< A launch's symbol, or a check's message.
-  int64_t tasks = 0;                      ///< Of a launch. On a GPU they are work-groups, at most 2^31 - 1.
+  std::string text;   ///< A launch's symbol, a check's message, or what a reserve or an append makes room for.
+  int64_t tasks = 0;  ///< Of a launch. On a GPU they are work-groups, at most 2^31 - 1.
   abi::Device device = abi::Device::cpu;  ///< Of a launch.
   uint32_t threads = 1;                   ///< In each work-group of a launch on a GPU.
-  uint64_t bytes = 0;                     ///< Of a copy.
+  uint64_t bytes = 0;                     ///< The most that a copy moves, or that the destination of an append holds.
+  uint64_t unit_bytes = 0;                ///< See `abi::StepKind`.
+  uint32_t body = 0;                      ///< How many of the following steps belong to a branch or a loop.
 
   [[nodiscard]] bool is_gpu_launch() const { return kind == abi::StepKind::launch && device != abi::Device::cpu; }
+
+  /// Whether it is a copy to or from the GPU.
+  [[nodiscard]] bool is_transfer() const {
+    return kind == abi::StepKind::copy && (is_on_gpu(operands[0].space) || is_on_gpu(operands[1].space));
+  }
+
+  /// The operands from this one on are the factors of its size.
+  [[nodiscard]] size_t first_factor() const {
+    switch (kind) {
+      case abi::StepKind::reserve: return 1;
+      case abi::StepKind::copy: return 2;
+      case abi::StepKind::append: return 3;
+      default: return operands.size();
+    }
+  }
 };
-
-constexpr bool is_on_gpu(abi::Space space) {
-  return space == abi::Space::gpu_arena || space == abi::Space::gpu_constant;
-}
-
-constexpr bool is_writable(abi::Space space) {
-  return space == abi::Space::output || space == abi::Space::arena || space == abi::Space::gpu_arena;
-}
 
 /// The code and needs of the steps that run on a GPU. Any part may be empty.
 struct GpuPlan {
@@ -68,6 +72,7 @@ struct Plan {
   std::vector<Step> steps;
   uint64_t arena_bytes = 0;
   uint64_t scratch_bytes = 0;  ///< For each thread.
+  uint64_t reserved_buffers = 0;
   const std::byte* code = nullptr;
   size_t code_bytes = 0;
   const std::byte* constants = nullptr;

@@ -46,9 +46,17 @@ std::optional<size_t> tensor_bytes(abi::ElementType type, const std::vector<int6
   return bytes;
 }
 
-std::string describe(abi::ElementType type, const std::vector<int64_t>& shape) {
-  std::string text = std::string(type_name(type)) + "[";
-  for (size_t axis = 0; axis < shape.size(); ++axis) text += (axis > 0 ? "," : "") + std::to_string(shape[axis]);
+std::string describe(abi::ElementType type, const std::vector<int64_t>& shape) { return describe({"", type, shape}); }
+
+std::string describe(const Port& port) {
+  std::string text = std::string(type_name(port.type)) + "[";
+  for (size_t axis = 0; axis < port.shape.size(); ++axis) {
+    const bool varies = std::any_of(port.extents.begin(), port.extents.end(),
+                                    [&](const Port::Extent& extent) { return extent.axis == axis; });
+    if (axis > 0) text += ",";
+    text +=
+        varies && port.shape[axis] == abi::unbounded ? "?" : (varies ? "<=" : "") + std::to_string(port.shape[axis]);
+  }
   return text + "]";
 }
 

@@ -8,15 +8,24 @@
 #include <vector>
 
 #include "runtime/abi.h"
+#include "runtime/operand.h"
 
 namespace kiln::runtime {
 
 /// An input or output of a model: dense and row-major.
 struct Port {
+  /// A dimension that the data decide, and the int64 that holds it when a run ends.
+  struct Extent {
+    size_t axis = 0;
+    Operand place;
+  };
+
   std::string name;
   abi::ElementType type{};
-  std::vector<int64_t> shape;
-  size_t bytes = 0;
+  std::vector<int64_t> shape;  ///< For each of `extents`, a capacity or `abi::unbounded`.
+  size_t bytes = 0;            ///< Of the caller's buffer.
+  std::vector<Extent> extents{};
+  std::optional<uint32_t> buffer{};  ///< The reserved buffer in which the session holds an output with no useful bound.
 };
 
 /// 0 for a number that is no element type.
@@ -30,5 +39,8 @@ std::optional<size_t> tensor_bytes(abi::ElementType type, const std::vector<int6
 
 /// For example "float32[1,3,224,224]".
 std::string describe(abi::ElementType type, const std::vector<int64_t>& shape);
+
+/// The same, but with dimensions that the data decide as in "float32[<=100,?]".
+std::string describe(const Port& port);
 
 }  // namespace kiln::runtime

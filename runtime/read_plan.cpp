@@ -2,26 +2,14 @@
 #include <cstring>
 #include <optional>
 
-#include "runtime/error.h"
 #include "runtime/format.h"
 #include "runtime/loader.h"
+#include "runtime/validation.h"
 
 namespace kiln::runtime {
 namespace {
 
 using format::SectionKind;
-
-/// The checksum has matched by now, so the module was written this way.
-void require(bool condition, const char* otherwise) {
-  if (condition) return;
-  throw Error(KILN_BAD_MODULE, std::string("the module is malformed: ") + otherwise, "compile the model again");
-}
-
-Error too_new(const char* what, uint32_t number) {
-  return {KILN_UNSUPPORTED_MODULE,
-          std::string("the module uses ") + what + " " + std::to_string(number) + ", which this runtime does not know",
-          "update the runtime, or compile the model again with Kiln " KILN_VERSION};
-}
 
 /// Bytes of the image, with access that checks its bounds.
 struct Bytes {
@@ -81,81 +69,40 @@ std::vector<Port> read_ports(const Sections& sections, SectionKind kind) {
   for (const format::Port& record : sections[kind].records<format::Port>()) {
     if (element_bytes(record.type) == 0) throw too_new("element type", static_cast<uint32_t>(record.type));
     std::vector<int64_t> shape = sections[SectionKind::extents].records<int64_t>(record.shape);
-    const std::optional<size_t> bytes = tensor_bytes(record.type, shape);
+    const bool is_held = kind == SectionKind::outputs && record.buffer > 0;
+    const std::optional<size_t> bytes = is_held ? 0 : tensor_bytes(record.type, shape);
     require(bytes.has_value(), "a shape is out of range");
     ports.push_back({sections.text(record.name), record.type, std::move(shape), *bytes});
+    if (is_held) ports.back().buffer = record.buffer - 1;
   }
   return ports;
-}
-
-/// The size of the buffer that an operand points into.
-uint64_t buffer_bytes(const Plan& plan, const Operand& operand) {
-  const auto port_bytes = [&](const std::vector<Port>& ports) {
-    require(operand.index < ports.size(), "a step uses an input or output that does not exist");
-    return ports[operand.index].bytes;
-  };
-  switch (operand.space) {
-    case abi::Space::input: return port_bytes(plan.inputs);
-    case abi::Space::output: return port_bytes(plan.outputs);
-    case abi::Space::arena: return plan.arena_bytes;
-    case abi::Space::constant: return plan.constant_bytes;
-    case abi::Space::gpu_arena: return plan.gpu.arena_bytes;
-    case abi::Space::gpu_constant: return plan.gpu.constant_bytes;
-  }
-  throw too_new("memory space", static_cast<uint32_t>(operand.space));
 }
 
 void require_known(abi::Device device) {
   if (device > abi::Device::cuda) throw too_new("device kind", static_cast<uint32_t>(device));
 }
 
-void require_inside(const Plan& plan, const Operand& operand, uint64_t bytes) {
-  const uint64_t available = buffer_bytes(plan, operand);
-  require(operand.offset <= available && bytes <= available - operand.offset, "an operand lies outside its buffer");
+Operand read_operand(const format::Operand& record) {
+  const abi::Space space = record.space;
+  const bool is_indexed = space == abi::Space::input || space == abi::Space::output || space == abi::Space::reserved;
+  return {space, is_indexed ? record.index : 0, record.offset};
 }
 
-void validate_launch(const Plan& plan, const Step& step) {
-  const bool on_gpu = step.is_gpu_launch();
-  require(static_cast<uint64_t>(step.tasks) <= (on_gpu ? INT32_MAX : abi::max_buffer_bytes),
-          "a task count is out of range");
-  require(!on_gpu || step.device == plan.gpu.device, "a launch is for a device that the module has no code for");
-  require(!on_gpu || step.threads > 0, "a work-group has no threads");
-  for (const Operand& operand : step.operands) {
-    require_inside(plan, operand, 0);  // It may be an empty tensor at the very end of its buffer.
-    require(is_on_gpu(operand.space) == on_gpu, "a kernel's operand is in another device's memory");
-    require(!on_gpu ||
-                (operand.offset % abi::buffer_alignment == 0 && operand.offset / abi::buffer_alignment <= UINT32_MAX),
-            "a GPU kernel's operand is misaligned or out of reach");
+void read_output_extents(const Sections& sections, std::vector<Port>& outputs) {
+  for (const auto& [output, axis, place] : sections[SectionKind::output_extents].records<format::OutputExtent>()) {
+    require(output < outputs.size() && axis < outputs[output].shape.size(), "an extent belongs to no output's axis");
+    outputs[output].extents.push_back({axis, read_operand(place)});
   }
 }
 
-void validate_check(const Plan& plan, const Step& step) {
-  require(step.operands.size() == 1, "a check does not have one operand");
-  require(!is_on_gpu(step.operands[0].space), "a check reads the GPU's memory");
-  require_inside(plan, step.operands[0], 1);
-}
-
-void validate_copy(const Plan& plan, const Step& step) {
-  require(step.operands.size() == 2, "a copy does not have two operands");
-  for (const Operand& operand : step.operands) require_inside(plan, operand, step.bytes);
-  require(plan.gpu.device != abi::Device::cpu && is_on_gpu(step.operands[0].space) != is_on_gpu(step.operands[1].space),
-          "a copy is not between the host and a GPU");
-  require(is_writable(step.operands[0].space), "a copy overwrites an input or a constant");
-}
-
-Step read_step(const Sections& sections, const Plan& plan, const format::Step& record) {
+Step read_step(const Sections& sections, const format::Step& record) {
   require_known(record.device);
-  Step step{record.kind, {}, sections.text(record.text), record.tasks, record.device, record.threads, record.bytes};
+  Step step{record.kind,    {},           sections.text(record.text), record.tasks, record.device,
+            record.threads, record.bytes, record.unit_bytes,          record.body};
   for (const format::Operand& operand : sections[SectionKind::operands].records<format::Operand>(record.operands)) {
-    const bool is_port = operand.space == abi::Space::input || operand.space == abi::Space::output;
-    step.operands.push_back({operand.space, is_port ? operand.index : 0, operand.offset});
+    step.operands.push_back(read_operand(operand));
   }
-  switch (step.kind) {
-    case abi::StepKind::launch: validate_launch(plan, step); return step;
-    case abi::StepKind::check: validate_check(plan, step); return step;
-    case abi::StepKind::copy: validate_copy(plan, step); return step;
-  }
-  throw too_new("step kind", static_cast<uint32_t>(record.kind));
+  return step;
 }
 
 format::Memory read_memory(const Sections& sections) {
@@ -207,9 +154,11 @@ Plan read_plan(const Mapping& image) {
   }
   plan.inputs = read_ports(sections, SectionKind::inputs);
   plan.outputs = read_ports(sections, SectionKind::outputs);
+  read_output_extents(sections, plan.outputs);
   const format::Memory memory = read_memory(sections);
   plan.arena_bytes = memory.arena_bytes;
   plan.scratch_bytes = memory.scratch_bytes;
+  plan.reserved_buffers = memory.reserved_buffers;
   plan.code = sections[SectionKind::code].data;
   plan.code_bytes = sections[SectionKind::code].size;
   plan.constants = sections[SectionKind::constants].data;
@@ -218,8 +167,9 @@ Plan read_plan(const Mapping& image) {
   plan.probe = read_probe(sections);
   plan.report = sections[SectionKind::report].text();
   for (const format::Step& record : sections[SectionKind::steps].records<format::Step>()) {
-    plan.steps.push_back(read_step(sections, plan, record));
+    plan.steps.push_back(read_step(sections, record));
   }
+  validate(plan);
   return plan;
 }
 

@@ -1,7 +1,6 @@
 #include "runtime/session.h"
 
 #include <algorithm>
-#include <stdexcept>
 #include <string>
 #include <utility>
 
@@ -9,6 +8,7 @@
 #include "runtime/error.h"
 #include "runtime/float_mode.h"
 #include "runtime/stopwatch.h"
+#include "runtime/validation.h"
 
 namespace kiln::runtime {
 namespace {
@@ -27,12 +27,22 @@ size_t most_operands(const Plan& plan) {
   return most;
 }
 
+std::vector<Port> before_any_run(std::vector<Port> outputs) {
+  for (Port& output : outputs) {
+    for (const Port::Extent& extent : output.extents) output.shape[extent.axis] = 0;
+    if (!output.extents.empty()) output.bytes = 0;
+  }
+  return outputs;
+}
+
 }  // namespace
 
-Session::Session(std::shared_ptr<const Model> model, int threads)
+Session::Session(std::shared_ptr<const Model> model, int threads, uint64_t memory_limit)
     : pool_(thread_count(threads), model->plan().scratch_bytes),
       model_(std::move(model)),
-      arena_(model_->plan().arena_bytes),
+      memory_(model_->plan(), memory_limit > 0 ? memory_limit : default_memory_limit()),
+      outputs_(before_any_run(model_->plan().outputs)),
+      output_data_(outputs_.size()),
       addresses_(most_operands(model_->plan())),
       itinerary_(make_itinerary(model_->plan().steps)),
       queue_(model_->gpu_program() != nullptr ? model_->gpu_program()->make_queue() : nullptr) {}
@@ -47,11 +57,12 @@ std::vector<double> Session::run_timed(const Buffers& buffers) {
 
 /// `seconds` is null, or has room for each step's time.
 void Session::walk(const Buffers& buffers, double* seconds) {
-  require_fitting(model_->plan(), buffers);
+  memory_.begin_run(buffers);
   const bool times_gpu = queue_ && seconds != nullptr;
   if (times_gpu) queue_->time_into(seconds);
   try {
-    for (const Action& action : itinerary_) perform(action, buffers, seconds);
+    follow(0, itinerary_.size(), seconds);
+    record_outputs();
   } catch (...) {
     // The caller may free its buffers as soon as this returns.
     if (queue_) queue_->drain();
@@ -61,58 +72,83 @@ void Session::walk(const Buffers& buffers, double* seconds) {
   if (times_gpu) queue_->time_into(nullptr);
 }
 
-void Session::perform(const Action& action, const Buffers& buffers, double* seconds) {
-  const std::vector<Step>& steps = model_->plan().steps;
-  const auto on_host = [&](size_t operand) { return address_of(steps[action.first].operands[operand], buffers); };
-  const auto on_gpu = [&](size_t operand) {
-    const Step& step = steps[action.first];
-    return GpuCopy{action.first, step.operands[operand].space, step.operands[operand].offset, step.bytes};
-  };
-  switch (action.kind) {
-    case Action::Kind::cpu_launch:
-    case Action::Kind::check:
-      if (seconds == nullptr) {
-        run_on_cpu(action.first, buffers);
-      } else {
-        const Stopwatch stopwatch;
-        run_on_cpu(action.first, buffers);
-        seconds[action.first] = stopwatch.seconds();
-      }
-      break;
-    case Action::Kind::gpu_launches: queue_->launch(action.first, action.end); break;
-    case Action::Kind::upload: queue_->upload(on_gpu(0), on_host(1)); break;
-    case Action::Kind::download: queue_->download(on_host(0), on_gpu(1)); break;
-    case Action::Kind::wait: queue_->wait(); break;
+/// Performs the actions [first, end).
+void Session::follow(size_t first, size_t end, double* seconds) {
+  for (size_t position = first; position < end; position += 1 + itinerary_[position].body) {
+    const Action& action = itinerary_[position];
+    const auto is_entered = [&] { return memory_.is_true(model_->plan().steps[action.first].operands[0]); };
+    const auto follow_body = [&] { follow(position + 1, position + 1 + action.body, seconds); };
+    switch (action.kind) {
+      case Action::Kind::on_host:
+        if (seconds == nullptr) {
+          run_on_host(action.first);
+        } else {
+          const Stopwatch stopwatch;
+          run_on_host(action.first);
+          seconds[action.first] += stopwatch.seconds();
+        }
+        break;
+      case Action::Kind::gpu_launches: queue_->launch(action.first, action.end); break;
+      case Action::Kind::upload:
+      case Action::Kind::download: transfer(action); break;
+      case Action::Kind::wait: queue_->wait(); break;
+      case Action::Kind::branch:
+        if (is_entered()) follow_body();
+        break;
+      case Action::Kind::loop:
+        while (is_entered()) follow_body();
+        break;
+    }
   }
 }
 
-void Session::run_on_cpu(size_t index, const Buffers& buffers) {
+void Session::transfer(const Action& action) {
+  const Step& step = model_->plan().steps[action.first];
+  const uint64_t bytes = memory_.bytes_moved_by(step);
+  if (bytes == 0) return;
+  const auto on_gpu = [&](const Operand& operand) {
+    return GpuCopy{action.first, operand.space, operand.offset, bytes};
+  };
+  if (action.kind == Action::Kind::upload) {
+    queue_->upload(on_gpu(step.operands[0]), memory_.address_of(step.operands[1]));
+  } else {
+    queue_->download(memory_.address_of(step.operands[0]), on_gpu(step.operands[1]));
+  }
+}
+
+void Session::run_on_host(size_t index) {
+  const Step& step = model_->plan().steps[index];
+  switch (step.kind) {
+    case abi::StepKind::launch: launch_on_cpu(index); break;
+    case abi::StepKind::check:
+      if (!memory_.is_true(step.operands[0])) throw Error(KILN_CHECK_FAILED, step.text);
+      break;
+    case abi::StepKind::copy: memory_.copy(step); break;
+    case abi::StepKind::reserve: memory_.reserve(step); break;
+    case abi::StepKind::append: memory_.append(step); break;
+    case abi::StepKind::branch:
+    case abi::StepKind::loop: break;  // These are actions of their own.
+  }
+}
+
+void Session::launch_on_cpu(size_t index) {
   const Step& step = model_->plan().steps[index];
   std::transform(step.operands.begin(), step.operands.end(), addresses_.begin(),
-                 [&](const Operand& operand) { return address_of(operand, buffers); });
-  if (step.kind == abi::StepKind::launch) {
-    const KernelFloatMode float_mode;  // Not for the whole run: a GPU's driver expects the caller's mode.
-    pool_.run(model_->kernel(index), addresses_.data(), step.tasks);
-  } else if (*static_cast<const std::byte*>(addresses_[0]) == std::byte{0}) {
-    throw Error(KILN_CHECK_FAILED, step.text);
-  }
+                 [&](const Operand& operand) { return memory_.address_of(operand); });
+  const KernelFloatMode float_mode;  // Not for the whole run: a GPU's driver expects the caller's mode.
+  pool_.run(model_->kernel(index), addresses_.data(), step.tasks);
 }
 
-std::byte* Session::address_of(const Operand& operand, const Buffers& buffers) const {
-  return start_of(operand, buffers) + operand.offset;
-}
-
-/// Kernels have one signature for all their buffers, so constness is dropped here. They write no input or constant.
-std::byte* Session::start_of(const Operand& operand, const Buffers& buffers) const {
-  switch (operand.space) {
-    case abi::Space::input: return static_cast<std::byte*>(const_cast<void*>(buffers.inputs[operand.index].data));
-    case abi::Space::output: return static_cast<std::byte*>(buffers.outputs[operand.index].data);
-    case abi::Space::constant: return const_cast<std::byte*>(model_->plan().constants);
-    case abi::Space::arena: return arena_.data();
-    case abi::Space::gpu_arena:
-    case abi::Space::gpu_constant: break;
+void Session::record_outputs() {
+  for (uint32_t index = 0; index < outputs_.size(); ++index) {
+    Port& output = outputs_[index];
+    for (const Port::Extent& extent : output.extents) output.shape[extent.axis] = memory_.count_at(extent.place);
+    const Operand data =
+        output.buffer ? Operand{abi::Space::reserved, *output.buffer} : Operand{abi::Space::output, index};
+    output.bytes = tensor_bytes(output.type, output.shape).value_or(SIZE_MAX);
+    require(output.bytes <= memory_.room_at(data), "an output is larger than its buffer");
+    output_data_[index] = memory_.address_of(data);
   }
-  throw std::logic_error("the loader let a step use the GPU's memory as the host's");
 }
 
 std::optional<double> Session::measure_peak_gflops() {

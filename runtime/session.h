@@ -1,14 +1,15 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "runtime/buffers.h"
 #include "runtime/gpu.h"
+#include "runtime/host_memory.h"
 #include "runtime/itinerary.h"
-#include "runtime/mapping.h"
 #include "runtime/model.h"
 #include "runtime/thread_pool.h"
 
@@ -17,33 +18,40 @@ namespace kiln::runtime {
 /// The memory and threads for running a model. One thread at a time may use it. Failures throw `Error`.
 class Session {
  public:
-  /// `threads` includes the caller; 0 means `default_thread_count()`.
-  Session(std::shared_ptr<const Model> model, int threads);
+  /// `threads` includes the caller; 0 means `default_thread_count()`. `memory_limit` is in bytes, for the reserved
+  /// buffers; 0 means `default_memory_limit()`.
+  Session(std::shared_ptr<const Model> model, int threads, uint64_t memory_limit = 0);
 
   [[nodiscard]] const Model& model() const { return *model_; }
   [[nodiscard]] int threads() const { return pool_.threads(); }
 
   void run(const Buffers& buffers);
 
-  /// Runs, and returns the seconds that each step of the plan took, by the GPU's own clock for its steps.
+  /// Runs, and returns the seconds that each step of the plan took in all, by the GPU's own clock for its steps.
   std::vector<double> run_timed(const Buffers& buffers);
 
-  /// What the latest run wrote. Callers ask here and not the model, so that extents may come to depend on the data.
-  [[nodiscard]] const std::vector<Port>& outputs() const { return model_->plan().outputs; }
+  /// The shapes and sizes that the latest successful run wrote. Before any, each dimension that varies is zero.
+  [[nodiscard]] const std::vector<Port>& outputs() const { return outputs_; }
+
+  /// Where that run wrote an output: in the caller's buffer, or in the session's memory until the next run.
+  [[nodiscard]] const std::byte* output_data(size_t index) const { return output_data_[index]; }
 
   /// The best rate of the module's probe kernel on this session's threads. Nothing if the module has no probe.
   std::optional<double> measure_peak_gflops();
 
  private:
   void walk(const Buffers& buffers, double* seconds);
-  void perform(const Action& action, const Buffers& buffers, double* seconds);
-  void run_on_cpu(size_t index, const Buffers& buffers);
-  [[nodiscard]] std::byte* address_of(const Operand& operand, const Buffers& buffers) const;
-  [[nodiscard]] std::byte* start_of(const Operand& operand, const Buffers& buffers) const;
+  void follow(size_t first, size_t end, double* seconds);
+  void transfer(const Action& action);
+  void run_on_host(size_t index);
+  void launch_on_cpu(size_t index);
+  void record_outputs();
 
   ThreadPool pool_;
   std::shared_ptr<const Model> model_;
-  Mapping arena_;
+  HostMemory memory_;
+  std::vector<Port> outputs_;
+  std::vector<const std::byte*> output_data_;
   std::vector<void*> addresses_;  ///< The current step's operands. It has room for any step's.
   std::vector<Action> itinerary_;
   std::unique_ptr<GpuQueue> queue_;  ///< Null unless the module uses a GPU.

@@ -26,7 +26,7 @@ std::string list_of(const Json& object, const char* key, std::string_view separa
 
 void print_ports(std::ostream& out, std::string_view label, const std::vector<runtime::Port>& ports) {
   for (const runtime::Port& port : ports) {
-    print_field(out, 0, label, fmt::format("{}: {}", port.name, runtime::describe(port.type, port.shape)));
+    print_field(out, 0, label, fmt::format("{}: {}", port.name, runtime::describe(port)));
   }
 }
 
@@ -102,6 +102,7 @@ Json ports_json(const std::vector<runtime::Port>& ports) {
   Json list = Json::array();
   for (const runtime::Port& port : ports) {
     list.push_back({{"name", port.name}, {"type", runtime::type_name(port.type)}, {"shape", port.shape}});
+    for (const runtime::Port::Extent& extent : port.extents) list.back()["run_time_axes"].push_back(extent.axis);
   }
   return list;
 }

@@ -28,7 +28,7 @@ void StepTimer::collect(double* seconds) {
     if (!std::exchange(interval.is_pending, false)) continue;
     float milliseconds = 0;
     driver().elapsed_time(&milliseconds, interval.start.get(), interval.stop.get());
-    seconds[step] = milliseconds / 1e3;
+    seconds[step] += milliseconds / 1e3;
   }
 }
 

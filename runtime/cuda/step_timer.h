@@ -15,7 +15,7 @@ class StepTimer {
   void start(size_t step, StreamHandle stream);
   void stop(size_t step, StreamHandle stream);
 
-  /// Once the stream is idle, writes `seconds[step]` for each step timed since the last call.
+  /// Once the stream is idle, adds to `seconds[step]` for each step timed since the last call.
   void collect(double* seconds);
   void forget() noexcept;
 

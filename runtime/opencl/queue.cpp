@@ -155,7 +155,7 @@ void Queue::finish() {
   for (const auto& [event, step] : watched_) {
     const auto status = query<cl_int>(api().clGetEventInfo, event.get(), CL_EVENT_COMMAND_EXECUTION_STATUS);
     if (status < 0) fail(status, step == no_step ? "map the arena" : "run the steps up to " + std::to_string(step));
-    if (seconds_ != nullptr && step != no_step) seconds_[step] = seconds_taken(event.get());
+    if (seconds_ != nullptr && step != no_step) seconds_[step] += seconds_taken(event.get());
   }
   watched_.clear();
 }
@@ -204,7 +204,7 @@ std::byte* Queue::mapped_address(const GpuCopy& copy) const {
 void Queue::copy_on_host(std::byte* to, const std::byte* from, const GpuCopy& copy) {
   const Stopwatch stopwatch;
   std::memcpy(to, from, copy.bytes);
-  if (seconds_ != nullptr) seconds_[copy.step] = stopwatch.seconds();
+  if (seconds_ != nullptr) seconds_[copy.step] += stopwatch.seconds();
 }
 
 }  // namespace kiln::runtime::opencl

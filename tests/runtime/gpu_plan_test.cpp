@@ -32,10 +32,12 @@ Step check(Operand operand) { return {.kind = abi::StepKind::check, .operands = 
 Step on_gpu() { return {.kind = abi::StepKind::launch, .device = abi::Device::opencl, .threads = 64}; }
 
 std::string itinerary_of(const std::vector<Step>& steps) {
-  const std::vector<std::string> names = {"cpu", "check", "gpu", "up", "down", "WAIT"};
+  const std::vector<std::string> names = {"cpu", "gpu", "up", "down", "WAIT", "if", "loop"};
   std::string text;
   for (const Action& action : make_itinerary(steps)) {
-    text += (text.empty() ? "" : " ") + names.at(static_cast<size_t>(action.kind));
+    const bool is_check = action.kind == Action::Kind::on_host && steps[action.first].kind == abi::StepKind::check;
+    text += (text.empty() ? "" : " ") + (is_check ? "check" : names.at(static_cast<size_t>(action.kind)));
+    if (action.body > 0) text += ":" + std::to_string(action.body);
     if (action.end - action.first > 1) text += "*" + std::to_string(action.end - action.first);
   }
   return text;
@@ -58,6 +60,20 @@ TEST(Itinerary, WaitsForADownloadOnlyWhenItsMemoryIsNeeded) {
 TEST(Itinerary, KeepsAnUploadsSourceFromBeingOverwritten) {
   EXPECT_EQ(itinerary_of({upload({arena}), check({arena}), on_cpu({arena})}), "up check WAIT cpu");
   EXPECT_EQ(itinerary_of({upload({input}), on_cpu({input})}), "up cpu WAIT");
+}
+
+TEST(Itinerary, WaitsForTheFactorsOfACopy) {
+  Step sized = download({output});
+  sized.operands.push_back({arena, 0, 56});
+  EXPECT_EQ(itinerary_of({download({arena}), sized}), "down WAIT down WAIT");
+  EXPECT_EQ(itinerary_of({download({arena, 0, 64}), sized}), "down down WAIT");
+}
+
+TEST(Itinerary, LeavesTheGpuIdleAtBothEndsOfABody) {
+  const Step loop{.kind = abi::StepKind::loop, .operands = {{arena}}, .body = 4};
+  const Step branch{.kind = abi::StepKind::branch, .operands = {{arena}}, .body = 2};
+  EXPECT_EQ(itinerary_of({on_gpu(), loop, on_gpu(), branch, on_gpu(), on_gpu(), on_gpu()}),
+            "gpu WAIT loop:5 gpu WAIT if:2 gpu*2 WAIT gpu WAIT");
 }
 
 TEST(Windows, CoverTheCopiesUpToTheNextRunsFirstLaunch) {
@@ -106,15 +122,15 @@ TEST(GpuLoader, RefusesAMalformedPlan) {
   expect_refusal("no code for", [](auto& module) { module.gpu.device = abi::Device::cuda; });
   expect_refusal("outside its buffer", [](auto& module) { module.steps[0].bytes = 401; });
   expect_refusal("outside its buffer", [](auto& module) { module.steps[2].bytes = UINT64_MAX; });
-  expect_refusal("two operands", [](auto& module) { module.steps[0].operands.pop_back(); });
-  expect_refusal("between the host and a GPU", [](auto& module) { module.steps[0].operands[0] = {arena}; });
+  expect_refusal("too few operands", [](auto& module) { module.steps[0].operands.pop_back(); });
+  expect_refusal("between the host and a GPU", [](auto& module) { module.steps[0].operands[1] = {gpu_constant}; });
   expect_refusal("overwrites", [](auto& module) { module.steps[2].operands[0] = {input}; });
   expect_refusal("misaligned", [](auto& module) { module.steps[1].operands[0].offset = 4; });
   expect_refusal("another device's memory", [](auto& module) { module.steps[1].operands[0] = {input}; });
   expect_refusal("another device's memory", [](auto& module) { module.steps[3].operands[0] = {gpu_arena}; });
   expect_refusal("no threads", [](auto& module) { module.steps[1].threads = 0; });
   expect_refusal("task count", [](auto& module) { module.steps[1].tasks = int64_t{1} << 31; });
-  expect_refusal("a check reads", [](auto& module) { module.steps[3] = {abi::StepKind::check, {{gpu_arena}}}; });
+  expect_refusal("in the GPU's memory", [](auto& module) { module.steps[3] = {abi::StepKind::check, {{gpu_arena}}}; });
 }
 
 class GpuChoice : public testing::Test {
