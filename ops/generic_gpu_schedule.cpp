@@ -50,10 +50,9 @@ class GpuScheduler {
   }
 
  private:
-  void untangle_loops() {
-    if (!computation_.output.has_fixed_shape()) return;
-    nest_.split_at_divisors();
-    nest_.sort_loops();
+  /// A vector's lanes need no guard in a loop of fixed extent, which is worth more than a longer loop.
+  void fuse_loops() {
+    if (computation_.output.has_fixed_shape() || !suits_vectors()) nest_.fuse_contiguous_loops();
   }
 
   /// Where the output reads `total`, in terms of the loops as they are now.
@@ -75,7 +74,7 @@ class GpuScheduler {
   [[nodiscard]] bool suits_vectors() const {
     // A small kernel waits for its slowest thread, so it is better off with more threads that each do less.
     const Tensor& output = computation_.output;
-    if (nest_.loops.empty() || !output.has_fixed_shape()) return false;
+    if (nest_.loops.empty() || !nest_.is_fixed(nest_.loops.back())) return false;
     if (output.element_capacity() < gpu_.compute_units * gpu_.most_threads * vector_lanes) return false;
     const Expr& loop = nest_.loops.back();
     return mean_stride(nest_.work.store, loop) == 1 && makes_vectors(nest_.work, loop, any_stride) &&
@@ -84,8 +83,9 @@ class GpuScheduler {
 
   void give_threads_outputs() {
     const Tensor& reduction = nest_.reduction;
-    untangle_loops();
-    if (!reduction.defined() && computation_.output.has_fixed_shape()) nest_.fuse_contiguous_loops();
+    nest_.split_at_divisors();
+    nest_.sort_loops();
+    if (!reduction.defined()) fuse_loops();
 
     StageSchedule& stage = nest_.stage();
     Index lanes;

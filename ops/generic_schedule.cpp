@@ -63,11 +63,9 @@ class GenericScheduler {
   }
 
   void schedule_map() {
-    if (computation_.output.has_fixed_shape()) {
-      nest_.split_at_divisors();
-      nest_.sort_loops();
-      nest_.fuse_contiguous_loops();
-    }
+    nest_.split_at_divisors();
+    nest_.sort_loops();
+    nest_.fuse_contiguous_loops();
     if (nest_.loops.empty()) return;
     const Expr vectorized = cheapest_loop([&](const Expr& loop) { return cost(nest_.work, loop, lanes_); });
     const auto [vector, lane] = stage().split(vectorized, lanes_);

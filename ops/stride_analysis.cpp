@@ -10,12 +10,11 @@
 #include "ops/indexing.h"
 
 namespace kiln {
-namespace {}  // namespace
 
 std::vector<Expr> Work::offsets() const {
   std::vector<Expr> all;
   for (const Expr& read : loads_in(values)) {
-    if (read.tensor().is_placeholder()) all.push_back(read.operand(1));
+    if (read.tensor().is_placeholder() && !read.tensor().is_extent()) all.push_back(read.operand(1));
   }
   if (store.defined()) all.push_back(store);
   return all;
@@ -53,12 +52,16 @@ void OutputNest::set_output(const Tensor& output) {
   computation_.bindings.erase(computation_.output);
   computation_.output = output;
   loops = output.stage().axes;
+  for (size_t d = 0; d < loops.size(); ++d) {
+    if (!output.extent(d).as_integer()) run_time_loops_.insert(loops[d]);
+  }
   work = {{read_buffers(output.stage().value, computation_.bindings)}, computation_.bindings.at(output).offset(loops)};
   sort_loops();
 }
 
 StageSchedule::Parts OutputNest::split(Expr loop, int64_t factor) {
   const StageSchedule::Parts parts = stage().split(loop, factor);
+  if (!is_fixed(loop)) run_time_loops_.insert(parts.outer);
   const auto place = std::ranges::find(loops, loop);
   *place = parts.inner;
   loops.insert(place, parts.outer);
@@ -87,10 +90,12 @@ void OutputNest::split_at_divisors() {
 void OutputNest::fuse_contiguous_loops() {
   for (size_t inner = loops.size(); inner-- > 1;) {
     const Index pair = {loops[inner - 1], loops[inner]};
+    if (!is_fixed(pair[1])) continue;
     const int64_t extent = iterations(pair[1]);
     const auto fused_as = [&](const Expr& fused) { return work.with(pair_up(pair, {fused / extent, fused % extent})); };
     if (fused_as(axis("fused", iterations(pair[0]) * extent)).divisions() > work.divisions()) continue;
     loops[inner - 1] = stage().fuse(pair);
+    if (!is_fixed(pair[0])) run_time_loops_.insert(loops[inner - 1]);
     work = fused_as(loops[inner - 1]);
     loops.erase(loops.begin() + static_cast<ptrdiff_t>(inner));
   }

@@ -1,6 +1,8 @@
 // What the generic schedules for CPUs and GPUs both start from: a kernel's loops, and how its accesses move with them.
 #pragma once
 
+#include <unordered_set>
+
 #include "ir/computation.h"
 #include "ir/traversal.h"
 
@@ -28,6 +30,8 @@ class OutputNest {
 
   StageSchedule& stage() { return computation_.schedule[computation_.output]; }
   [[nodiscard]] Work terms(const Tensor& total) const;
+  /// Whether a loop's extent is known now. If not, it runs to the actual extent.
+  [[nodiscard]] bool is_fixed(const Expr& loop) const { return !run_time_loops_.contains(loop); }
 
   /// Starts again with another output.
   void set_output(const Tensor& output);
@@ -42,6 +46,7 @@ class OutputNest {
 
  private:
   Computation& computation_;
+  std::unordered_set<Expr> run_time_loops_;
 };
 
 }  // namespace kiln

@@ -91,19 +91,48 @@ class StepMaker {
   void add_routine(const Group& group, const Tensor& value) {
     auto [output, realisation, explanation] = compose(graph_, group, std::nullopt);
     const Routine& routine = output.routine();
-    const std::vector<Kernel> kernels = routine.build(target_of(group.device), routine.operands, value);
+    std::unordered_map<Tensor, Location> buffers;
+    const std::vector<Kernel> kernels =
+        routine.build(target_of(group.device), operands_in_buffers(output, group.device, buffers), value);
     explanation.fallback = group.fallback;
     for (size_t i = 0; i < kernels.size(); ++i) {
       explanation.implementation = kernels[i].name;
       explanation.reason = fmt::format("kernel {} of {} of the routine {}", i + 1, kernels.size(), routine.name);
       Step step = start_step(value, group.device, explanation);
       Computation computation{.output = output, .team = kernels[i]};
-      for (const Tensor& tensor : with_extents(kernels[i].parameters, group.device))
-        computation.bindings.emplace(tensor, add_parameter(tensor, tensor.name(), computation, step));
+      for (const Tensor& tensor : with_extents(kernels[i].parameters, group.device)) {
+        if (const auto buffer = buffers.find(tensor); buffer != buffers.end()) {
+          homes_.keep_alive(buffer->second);
+          computation.parameters.push_back(tensor);
+          step.operands.push_back(buffer->second);
+          step.explanation.bytes += tensor.element_capacity() * tensor.type().bytes();
+        } else {
+          computation.bindings.emplace(tensor, add_parameter(tensor, tensor.name(), computation, step));
+        }
+      }
       step.computation = std::move(computation);
       program_.steps.push_back(std::move(step));
       explanation.flops = 0;
     }
+  }
+
+  /// A routine's operands as reads of flat buffers, so that its builder can see their strides.
+  std::vector<Tensor> operands_in_buffers(const Tensor& result, Device device,
+                                          std::unordered_map<Tensor, Location>& buffers) {
+    std::vector<Tensor> operands;
+    Bindings bindings;
+    for (const Tensor& operand : result.routine().operands) {
+      for (const Tensor& input : network_of({operand})) {
+        if (!input.is_placeholder() || input.is_extent() || bindings.contains(input)) continue;
+        const auto [binding, location] = homes_.bind(input, input.name(), device);
+        bindings.emplace(input, binding);
+        buffers.emplace(binding.buffer, location);
+      }
+      const Stage stage = inline_stages(operand, bindings).at(operand).stage();
+      operands.push_back(
+          make_tensor(operand.name(), operand.shape(), {stage.axes, read_buffers(stage.value, bindings)}));
+    }
+    return operands;
   }
 
   void add_kernels(const Group& group, const Tensor& value) {

@@ -145,10 +145,11 @@ TEST_P(Schedules, ComputeRandomMapsAndReductionsGenerically) {
       shape.emplace_back(std::min(room, random.pick({1, 2, 3, 4, 7, 12, 16, 19, 67, 300})));
     }
     Arrays extents;
-    if (random.one_in(4)) {
-      const int64_t capacity = shape[0].range().max;
-      shape[0] = run_time_extent("count", capacity);
-      extents[shape[0].tensor()] = Array::of_integers({}, {random.between(0, capacity)});
+    for (Expr& extent : shape) {
+      if (!random.one_in(5)) continue;
+      const int64_t capacity = extent.range().max;
+      extent = run_time_extent("count", capacity);
+      extents[extent.tensor()] = Array::of_integers({}, {random.between(0, capacity)});
     }
     const Tensor x = placeholder("x", random.pick<Type>({float32, float32, float64, int32, int8, int64}), shape);
     const Tensor output = random_generic_stage(x, random);
@@ -156,6 +157,8 @@ TEST_P(Schedules, ComputeRandomMapsAndReductionsGenerically) {
     if (extents.empty()) {
       layouts.set(x, random_layout(x, random));
       layouts.set(output, random_layout(output, random));
+    } else if (random.one_in(3)) {
+      layouts.set(output, dense_layout(output));
     }
     Trial trial(output, with_random_inputs(output, random, extents), layouts);
     schedule_generically(trial.computation(), target);

@@ -58,7 +58,8 @@ Array Trial::bind(const Tensor& tensor, const Array& elements, Layout layout) {
   computation_.bindings[tensor] = {buffer, [=](const Index& index) { return layout.offset(index, tensor.shape()); }};
 
   const Shape shape = to_shape(elements.shape());
-  const Array offsets = evaluate(compute(shape, [&](const Index& i) { return layout.offset(i, shape); }), {});
+  const Shape& room = layout.is_dense ? shape : tensor.shape();
+  const Array offsets = evaluate(compute(shape, [&](const Index& i) { return layout.offset(i, room); }), {});
   const Array memory = unused_memory(tensor.type(), buffer.capacity(0));
   const int64_t bytes = tensor.type().bytes();
   for (int64_t i = 0; i < elements.size(); ++i) {
