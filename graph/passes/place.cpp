@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/passes/minimum_cut.h"
+
 namespace kiln {
 namespace {
 
@@ -10,17 +12,32 @@ constexpr double transfer_seconds = 50e-6;
 constexpr double transfer_bytes_per_second = 4e9;
 constexpr double cpu_flops_per_second = 10e9;
 constexpr double gpu_flops_per_second = 100e9;
+constexpr double routine_flops_per_element = 16;
+constexpr double forbidden_seconds = 1e12;
+
+constexpr size_t cpu_side = MinimumCut::source;
+constexpr size_t gpu_side = MinimumCut::sink;
 
 bool is_convolution(const Node& node) {
   return node.primitive && std::holds_alternative<Convolution>(node.primitive->kind);
 }
 
+double seconds_saved_on_gpu(const Node& node) {
+  const double flops = node.definition.is_routine()
+                           ? routine_flops_per_element * static_cast<double>(node.value.element_capacity())
+                           : static_cast<double>(count_flops(node.definition));
+  return flops / cpu_flops_per_second - flops / gpu_flops_per_second;
+}
+
+double seconds_to_transfer(const Tensor& value) {
+  return transfer_seconds +
+         static_cast<double>(value.element_capacity() * value.type().bytes()) / transfer_bytes_per_second;
+}
+
 class Placer {
  public:
   Placer(const Graph& graph, std::vector<Group>& groups) : graph_(graph), groups_(groups) {
-    for (const Port& input : graph.inputs) values_[input.value].is_given = true;
-    for (const Port& output : graph.outputs) values_[output.value].escapes = true;
-    for (const Check& check : graph.checks) values_[check.holds].escapes = true;
+    for (const Port& output : graph.outputs) values_[output.value].is_output = true;
     for (size_t group = 0; group < groups.size(); ++group) {
       values_[result_of(group)].writer = group;
       for (const Tensor& input : inputs_of(graph, groups[group])) values_[input].readers.push_back(group);
@@ -32,28 +49,20 @@ class Placer {
       group.fallback = fallback_of(origins_of(graph_, group));
       group.device = group.fallback.empty() ? Device::gpu : Device::cpu;
     }
-    // Outputs go both first, so that they count as neither islands nor transfers, and last, to follow what moved.
+    // Outputs go both first, so that they are not weighed, and last, to follow what moved.
     place_repeated_outputs();
-    for (const std::vector<size_t>& island : islands()) {
-      if (borders_fallback(island) && !has_convolution(island)) move_if_cheaper(island);
-    }
+    move_what_is_cheaper_on_cpu();
     place_repeated_outputs();
   }
 
  private:
   struct Value {
-    std::optional<size_t> writer;
+    std::optional<size_t> writer;  ///< A model's input has none, nor has a constant.
     std::vector<size_t> readers;
-    bool is_given = false;  ///< A model's input. With no writer otherwise, it is a constant, which both devices have.
-    bool escapes = false;
+    bool is_output = false;
   };
 
   [[nodiscard]] const Tensor& result_of(size_t group) const { return graph_.nodes[groups_[group].root()].value; }
-
-  [[nodiscard]] bool is_read_on(const Value& value, Device device) const {
-    return (value.escapes && device == Device::cpu) ||
-           std::ranges::any_of(value.readers, [&](size_t reader) { return groups_[reader].device == device; });
-  }
 
   [[nodiscard]] std::vector<size_t> neighbours_of(size_t group) const {
     std::vector<size_t> neighbours = values_.at(result_of(group)).readers;
@@ -63,80 +72,64 @@ class Placer {
     return neighbours;
   }
 
-  [[nodiscard]] std::vector<std::vector<size_t>> islands() const {
-    std::vector<std::vector<size_t>> found;
-    std::vector<bool> is_seen(groups_.size());
-    const auto reach = [&](size_t group, std::vector<size_t>& island) {
-      if (is_seen[group] || groups_[group].device != Device::gpu) return;
-      is_seen[group] = true;
-      island.push_back(group);
-    };
-    for (size_t first = 0; first < groups_.size(); ++first) {
-      std::vector<size_t> island;
-      reach(first, island);
-      for (size_t next = 0; next < island.size(); ++next) {
-        for (const size_t neighbour : neighbours_of(island[next])) reach(neighbour, island);
-      }
-      if (!island.empty()) found.push_back(std::move(island));
-    }
-    return found;
-  }
-
-  [[nodiscard]] bool borders_fallback(const std::vector<size_t>& island) const {
-    return std::ranges::any_of(island, [&](size_t group) {
-      return std::ranges::any_of(neighbours_of(group), [&](size_t other) { return !groups_[other].fallback.empty(); });
-    });
-  }
-
   /// The figures above are too rough to overrule the user on the layers for which a GPU was chosen.
-  [[nodiscard]] bool has_convolution(const std::vector<size_t>& island) const {
-    return std::ranges::any_of(island, [&](size_t group) {
-      return std::ranges::any_of(groups_[group].nodes, [&](size_t node) { return is_convolution(graph_.nodes[node]); });
-    });
+  [[nodiscard]] bool may_move(const Group& group) const {
+    return group.device == Device::gpu &&
+           std::ranges::none_of(group.nodes, [&](size_t node) { return is_convolution(graph_.nodes[node]); });
   }
 
-  [[nodiscard]] double seconds_to_transfer(const Tensor& tensor) const {
-    const Value& value = values_.at(tensor);
-    if (!value.writer && !value.is_given) return 0;
-    const bool is_made_on_gpu = value.writer && groups_[*value.writer].device == Device::gpu;
-    if (!is_read_on(value, is_made_on_gpu ? Device::cpu : Device::gpu)) return 0;
-    const auto bytes = static_cast<double>(tensor.element_capacity() * tensor.type().bytes());
-    return transfer_seconds + bytes / transfer_bytes_per_second;
-  }
-
-  /// The island's arithmetic where it is now, and the transfers of all that it reads or writes.
-  [[nodiscard]] double seconds_for(const std::vector<size_t>& island) const {
-    double seconds = 0;
-    std::unordered_set<Tensor> counted;
-    for (const size_t group : island) {
-      const double speed = groups_[group].device == Device::gpu ? gpu_flops_per_second : cpu_flops_per_second;
-      for (const size_t node : groups_[group].nodes)
-        seconds += static_cast<double>(count_flops(graph_.nodes[node].definition)) / speed;
-      std::vector<Tensor> touched = inputs_of(graph_, groups_[group]);
-      touched.push_back(result_of(group));
-      for (const Tensor& tensor : touched) {
-        if (counted.insert(tensor).second) seconds += seconds_to_transfer(tensor);
+  /// Each group's vertex. Only those that can reach a fallback without passing a convolution have one of their own.
+  std::vector<size_t> add_vertices(MinimumCut& cut) const {
+    std::vector<size_t> vertices;
+    std::vector<size_t> reached;
+    for (const Group& group : groups_) {
+      if (!group.fallback.empty()) reached.push_back(vertices.size());
+      vertices.push_back(group.device == Device::gpu ? gpu_side : cpu_side);
+    }
+    for (size_t next = 0; next < reached.size(); ++next) {
+      for (const size_t group : neighbours_of(reached[next])) {
+        if (vertices[group] != gpu_side || !may_move(groups_[group])) continue;
+        vertices[group] = cut.add_vertex();
+        reached.push_back(group);
       }
     }
-    return seconds;
+    return vertices;
   }
 
-  void move_if_cheaper(const std::vector<size_t>& island) {
-    const double on_gpu = seconds_for(island);
-    for (const size_t group : island) groups_[group].device = Device::cpu;
-    const bool is_cheaper = seconds_for(island) < on_gpu;
-    for (const size_t group : island) {
-      if (is_cheaper) {
-        groups_[group].fallback = "too little work to repay the copies";
-      } else {
-        groups_[group].device = Device::gpu;
+  void add_transfer(const Tensor& tensor, const std::vector<size_t>& vertices, MinimumCut& cut) const {
+    if (graph_.constants.contains(tensor) || !values_.contains(tensor)) return;
+    const Value& value = values_.at(tensor);
+    std::vector<size_t> holders = {value.writer ? vertices[*value.writer] : cpu_side};
+    if (value.is_output) holders.push_back(cpu_side);
+    for (const size_t reader : value.readers) holders.push_back(vertices[reader]);
+    cut.tie(holders, seconds_to_transfer(tensor));
+  }
+
+  void move_what_is_cheaper_on_cpu() {
+    MinimumCut cut;
+    const std::vector<size_t> vertices = add_vertices(cut);
+    if (std::ranges::all_of(vertices, [](size_t vertex) { return vertex <= gpu_side; })) return;
+    for (const Port& input : graph_.inputs) add_transfer(input.value, vertices, cut);
+    for (size_t group = 0; group < groups_.size(); ++group) {
+      add_transfer(result_of(group), vertices, cut);
+      for (const size_t node : groups_[group].nodes)
+        cut.add_edge(vertices[group], gpu_side, seconds_saved_on_gpu(graph_.nodes[node]));
+      if (const Node& root = graph_.nodes[groups_[group].root()]; root.primitive && is_join(root)) {
+        for (const Tensor& part : root.primitive->operands)
+          cut.tie({vertices[group], vertices[values_.at(part).writer.value_or(group)]}, forbidden_seconds);
       }
+    }
+    const std::vector<bool> is_on_cpu_side = std::move(cut).solve();
+    for (size_t group = 0; group < groups_.size(); ++group) {
+      if (groups_[group].device == Device::cpu || !is_on_cpu_side[vertices[group]]) continue;
+      groups_[group].device = Device::cpu;
+      groups_[group].fallback = "too little work to repay the copies";
     }
   }
 
   void place_repeated_outputs() {
     for (Group& group : groups_) {
-      // Only the copy that makes an output comes from no ONNX node.
+      // Only what makes an output comes from no ONNX node.
       if (!origins_of(graph_, group).empty()) continue;
       const std::vector<Tensor> inputs = inputs_of(graph_, group);
       if (std::ranges::all_of(inputs, [&](const Tensor& input) { return is_on_cpu(values_.at(input)); }))
@@ -145,7 +138,9 @@ class Placer {
   }
 
   [[nodiscard]] bool is_on_cpu(const Value& value) const {
-    return !value.writer || groups_[*value.writer].device == Device::cpu || is_read_on(value, Device::cpu);
+    const auto runs_on_cpu = [&](size_t group) { return groups_[group].device == Device::cpu; };
+    return !value.writer || runs_on_cpu(*value.writer) || value.is_output ||
+           std::ranges::any_of(value.readers, runs_on_cpu);
   }
 
   const Graph& graph_;

@@ -10,8 +10,8 @@ namespace kiln {
 /// Gives each group a device, and each one that stays on the CPU a reason.
 ///
 /// 1. A group goes to the GPU unless `mark_fallbacks` marked one of its nodes.
-/// 2. An island, a connected set of GPU groups, joins a neighbouring fallback on the CPU if the transfers that this
-///    saves take longer than the GPU would gain. One with a convolution always stays.
+/// 2. The groups around a fallback join it on the CPU where the transfers that this saves take longer than the GPU
+///    would gain. The border is the cheapest one, found as a minimum cut. A convolution always stays.
 ///
 ///      MaxPool (CPU) -> Relu (GPU) -> MaxPool (CPU)    =>    all three on the CPU
 ///

@@ -59,7 +59,6 @@ void expect_exactly_the_needed_transfers(const Graph& graph, const std::vector<G
     }
   }
   for (const Port& output : graph.outputs) EXPECT_TRUE(read(output.value, Device::cpu)) << "an output is on the GPU";
-  for (const Check& check : graph.checks) EXPECT_TRUE(read(check.holds, Device::cpu)) << "a condition is on the GPU";
   EXPECT_THAT(unread_arrivals.size(), 0) << "copies that nothing reads";
 }
 

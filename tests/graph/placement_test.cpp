@@ -125,6 +125,16 @@ TEST(Place, LeavesAnIslandThatRepaysItsCopies) {
   EXPECT_THAT(outline(program), testing::AllOf(Contains("gpu MatMul"), Not(Contains("cpu MatMul"))));
 }
 
+TEST(Place, CutsOnceBeforeBranchesThatEachHaveAFallback) {
+  const Snippet snippet = model(
+      "c = Conv(x, w)  g = GlobalMaxPool(c)  p = Relu(g)  q = Tanh(g)  r = Sigmoid(g)  "
+      "np = Neg(p)  nq = Neg(q)  nr = Neg(r)  y = Sum(np, nq, nr)");
+  const std::vector<std::string> lines = outline(placed(snippet, {{"Neg"}}));
+  EXPECT_THAT(lines, Contains("gpu GlobalMaxPool"));
+  EXPECT_EQ(std::ranges::count(lines, "down"), 1);
+  EXPECT_EQ(std::ranges::count(lines, "up"), 1);
+}
+
 TEST(Place, KeepsAJoinWithItsParts) {
   const Snippet snippet = model("c = Conv(x, w)  r = Relu(x)  j = Concat<axis=1>(c, r)  y = GlobalMaxPool(j)");
   EXPECT_THAT(outline(placed(snippet, {{"Relu"}})),
