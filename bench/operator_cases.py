@@ -106,7 +106,9 @@ def region_cases() -> Iterator[Case]:
         (64, 50, 100, 7, 2, "max"),
         (3, 400, 20, 56, 0, "avg"),
     ]:
-        description = f"{channels}x{side}x{side}, {count} regions, {bins}x{bins}, {samples or 'adaptive'} samples, {mode}"
+        description = (
+            f"{channels}x{side}x{side}, {count} regions, {bins}x{bins}, {samples or 'adaptive'} samples, {mode}"
+        )
         attributes = {"output_height": bins, "output_width": bins, "sampling_ratio": samples, "mode": mode}
         yield Case("RoiAlign", description, partial(regions, channels, side, count), attributes=attributes)
 
