@@ -28,10 +28,12 @@ const std::vector<Family>& families() {
       {"Arithmetic", arithmetic_operators()},
       {"Comparisons, logic and casts", logic_operators()},
       {"Resizing", resize_operators()},
+      {"Regions of interest", region_operators()},
       {"Reshaping", reshape_operators()},
       {"Data movement", movement_operators()},
       {"Gathering", gather_operators()},
       {"Prefix sums and compaction", scanning_operators()},
+      {"Scattering", scatter_operators()},
       {"Constants and shapes", constant_operators()},
   };
   return table;

@@ -17,8 +17,10 @@ std::vector<Operator> movement_operators();
 std::vector<Operator> normalization_operators();
 std::vector<Operator> pooling_operators();
 std::vector<Operator> reduction_operators();
+std::vector<Operator> region_operators();
 std::vector<Operator> reshape_operators();
 std::vector<Operator> resize_operators();
 std::vector<Operator> scanning_operators();
+std::vector<Operator> scatter_operators();
 
 }  // namespace kiln

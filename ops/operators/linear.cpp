@@ -8,34 +8,55 @@
 #include "ops/operators/checks.h"
 #include "ops/operators/elementwise.h"
 #include "ops/operators/families.h"
+#include "ops/operators/transposed_convolution.h"
 #include "ops/operators/views.h"
 #include "ops/operators/window.h"
 
 namespace kiln {
 namespace {
 
+Tensor read_weights(Call& call, const Tensor& x) {
+  Tensor weights = call.input(1, x.type());
+  expect(weights.rank() == x.rank(), "the weights are {}, but the input is {}", describe(weights), describe(x));
+  const Integers kernel = fixed_extents(tail(weights.shape(), 2));
+  expect(call.attribute("kernel_shape", kernel) == kernel, "kernel_shape differs from the weights, {}",
+         describe(weights));
+  return weights;
+}
+
+Tensor with_bias(Call& call, const Tensor& sum) {
+  if (!call.has_input(2)) return sum;
+  const Tensor bias = call.input(2, sum.type());
+  expect(fixed_extents(bias.shape()) == Integers{sum.capacity(1)}, "the bias is {}, but there are {} output channels",
+         describe(bias), sum.capacity(1));
+  return compute(sum.shape(), [&](const Index& i) { return sum[i] + bias[{i[1]}]; });
+}
+
 Tensor convolution(Call& call) {
   const Tensor x = image_input(call, Types::floats);
-  const Tensor weights = call.input(1, x.type());
-  expect(weights.rank() == x.rank(), "the weights are {}, but the input is {}", describe(weights), describe(x));
-
+  const Tensor weights = read_weights(call, x);
   const int64_t groups = call.attribute("group", 1);
   const int64_t channels = fixed_extent(x.extent(1));
   const int64_t filters = fixed_extent(weights.extent(0));
   expect(groups >= 1 && groups <= std::max<int64_t>(channels, 1) && channels % groups == 0 && filters % groups == 0,
          "{} input channels and {} output channels cannot form {} groups", channels, filters, groups);
-  expect(weights.extent(1).is(channels / groups), "the weights are {}, but the input has {} channels in each group",
-         describe(weights), channels / groups);
+  expect(fixed_extent(weights.extent(1)) == channels / groups,
+         "the weights are {}, but the input has {} channels in each group", describe(weights), channels / groups);
 
-  const Integers kernel = fixed_extents(tail(weights.shape(), 2));
-  expect(call.attribute("kernel_shape", kernel) == kernel, "kernel_shape differs from the weights, {}",
-         describe(weights));
-  Tensor sum = call.apply({Convolution{read_window(call, x, kernel, false).axes, groups}, {x, weights}});
-  if (!call.has_input(2)) return sum;
+  const Window window = read_window(call, x, fixed_extents(tail(weights.shape(), 2)), false).axes;
+  return with_bias(call, call.apply({Convolution{window, groups}, {x, weights}}));
+}
 
-  const Tensor bias = call.input(2, x.type());
-  expect(bias.shape() == Shape{filters}, "the bias is {}, but there are {} output channels", describe(bias), filters);
-  return compute(sum.shape(), [&](const Index& i) { return sum[i] + bias[{i[1]}]; });
+Tensor convolution_transposed(Call& call) {
+  const Tensor x = image_input(call, Types::floats);
+  const Tensor weights = read_weights(call, x);
+  const int64_t groups = call.attribute("group", 1);
+  const int64_t channels = fixed_extent(x.extent(1));
+  expect(groups >= 1 && groups <= std::max<int64_t>(channels, 1) && channels % groups == 0,
+         "{} input channels cannot form {} groups", channels, groups);
+  expect(fixed_extents(weights.shape())[0] == channels, "the weights are {}, but the input has {} channels",
+         describe(weights), channels);
+  return with_bias(call, transposed_convolution(call, x, weights, groups));
 }
 
 /// NumPy's `matmul` for operands of rank 2 or more.
@@ -88,6 +109,9 @@ Tensor general_matrix_multiply(Call& call) {
 std::vector<Operator> linear_operators() {
   return {
       {"Conv", 1, convolution},
+      {"ConvTranspose", 1, convolution_transposed,
+       "`SAME_UPPER` and `SAME_LOWER` give the input's size times the stride, even if the kernel is smaller than "
+       "that."},
       {"Gemm", 1, general_matrix_multiply, "For integers, `alpha` and `beta` must be whole."},
       {"MatMul", 1, matrix_multiply},
   };

@@ -1,0 +1,254 @@
+// A sample's pixels and weights do not depend on the channel, so they are worked out once for a block of channels,
+// whose totals stay in vector registers for the whole bin.
+#include "ops/routines/roi_align.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <numeric>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ir/routine.h"
+#include "ir/traversal.h"
+#include "ops/routines/grid.h"
+
+namespace kiln {
+namespace {
+
+constexpr int64_t most_unrolled_samples = 2;
+/// A GPU thread loads 16 bytes at a time.
+constexpr int64_t gpu_vector_bytes = 16;
+
+/// One of the two pixels that a sample lies between, along one axis.
+struct Tap {
+  Expr pixel;
+  Expr weight;
+};
+
+/// The samples of a bin along one axis of the image.
+class Side {
+ public:
+  /// `from` and `to` are the box's edges, which enclose `bins` bins.
+  Side(Team& team, const RoiAlignment& alignment, const Expr& from, const Expr& to, const Expr& bin, int64_t bins,
+       const Expr& pixels)
+      : team_(team), type_(from.type()), pixels_(pixels) {
+    const auto in_pixels = [&](const Expr& edge) {
+      return edge * alignment.scale - (alignment.is_half_pixel ? 0.5 : 0);
+    };
+    const Expr size = in_pixels(to) - in_pixels(from);
+    length_ = team.let("length", (alignment.is_half_pixel ? size : max(size, 1.0)) / real(bins));
+    start_ = team.let("start", in_pixels(from) + real(bin) * length_);
+    samples_ = alignment.samples > 0 ? real(alignment.samples) : team.let("samples", ceil(length_));
+    first_ = real(0);
+    count_ = alignment.samples;
+    if (alignment.samples == 0) skip_distant_samples();
+  }
+
+  [[nodiscard]] const Expr& samples() const { return samples_; }
+  [[nodiscard]] bool is_unrolled() const { return count_.as_integer() && count_.range().max <= most_unrolled_samples; }
+  [[nodiscard]] Expr has_samples() const { return 0 < count_ && 0 < pixels_; }
+
+  void for_each_sample(const std::function<void(const std::array<Tap, 2>&)>& body) const {
+    team_.repeat(
+        "sample", 0, count_, [&](const Expr& sample) { body(taps(sample)); },
+        is_unrolled() ? LoopKind::unrolled : LoopKind::serial);
+  }
+
+ private:
+  [[nodiscard]] Expr real(const Expr& integer) const { return cast(type_, integer); }
+  static Expr whole(const Expr& number, const Expr& most) { return clamp(cast(int64, cast(int32, number)), 0, most); }
+
+  /// Samples outside the image are all 0, so one at each end stands for the rest. They are over half a pixel apart.
+  void skip_distant_samples() {
+    const auto sample_at = [&](const Expr& place) { return (place - start_) / length_ * samples_; };
+    first_ = team_.let("first", max(min(samples_ - 1.0, floor(sample_at(real(-1))) - 1.0), 0.0));
+    const Expr wanted = max(real(1), ceil(sample_at(real(pixels_))) + 1.0 - first_);
+    count_ = team_.let("count", whole(min(samples_ - first_, wanted), 2 * pixels_ + 8));
+  }
+
+  [[nodiscard]] std::array<Tap, 2> taps(const Expr& sample) const {
+    const Expr place = team_.let("place", start_ + (first_ + real(sample) + 0.5) * length_ / samples_);
+    const Expr is_near = -1.0 <= place && place <= real(pixels_);
+    const Expr last = max(pixels_ - 1, 0);
+    const Expr inside = min(max(real(0), place), real(last));
+    const Expr low = team_.let("low", whole(inside, last));
+    const Expr fraction = inside - real(low);
+    return {Tap{low, team_.let("weight", select(is_near, 1.0 - fraction, 0.0))},
+            Tap{min(low + 1, last), team_.let("weight", select(is_near, fraction, 0.0))}};
+  }
+
+  Team& team_;
+  Type type_;
+  Expr pixels_;
+  Expr length_;
+  Expr start_;
+  Expr samples_;
+  Expr first_;  ///< The first sample that is taken. It is a float, because a huge box has more than an integer counts.
+  Expr count_;
+};
+
+/// Whether an operand's neighbouring channels are neighbours in memory.
+bool has_adjacent_channels(const Tensor& images) {
+  if (!images.is_map()) return false;
+  const Stage& stage = images.stage();
+  return std::ranges::any_of(loads_in({stage.value}), [&](const Expr& read) {
+    const Expr offset = flatten(index_of(read), read.tensor().shape());
+    return (substitute(offset, {{stage.axes[1], 1}}) - substitute(offset, {{stage.axes[1], 0}})).is(1);
+  });
+}
+
+class RoiAligner {
+ public:
+  RoiAligner(const Target& target, const RoiAlignment& alignment, const std::vector<Tensor>& operands, Tensor result)
+      : target_(target),
+        alignment_(alignment),
+        images_(operands[0]),
+        boxes_(operands[1]),
+        image_numbers_(operands[2]),
+        result_(std::move(result)),
+        channels_(images_.capacity(1)),
+        lanes_(target.gpu ? std::gcd(channels_, gpu_vector_bytes / images_.type().bytes())
+                          : std::min(channels_, target.lanes(images_.type()))),
+        vectors_(ceil_divide(channels_, lanes_)),
+        is_adjacent_(has_adjacent_channels(images_)) {
+    if (repays_packing()) {
+      packed_ = placeholder("packed", images_.type(),
+                            {images_.extent(0), vectors_, images_.extent(2), images_.extent(3), lanes_});
+    }
+    // A vector that is loaded lane by lane is work enough for one sample, and more would thrash the cache.
+    const bool is_wide = !target.gpu && (is_adjacent_ || packed_.defined());
+    blocks_ = ceil_divide(vectors_, is_wide ? target.vector_registers / 2 : 1);
+    block_vectors_ = ceil_divide(vectors_, blocks_);
+  }
+
+  [[nodiscard]] std::vector<Kernel> kernels() const {
+    if (packed_.defined()) return {pack(), align()};
+    return {align()};
+  }
+
+ private:
+  /// Packing reads each pixel lane by lane once, and the samples would otherwise do so four times each.
+  [[nodiscard]] bool repays_packing() const {
+    if (target_.gpu || is_adjacent_ || lanes_ == 1) return false;
+    const auto samples = static_cast<double>(alignment_.samples > 0 ? alignment_.samples : 2);
+    const double reads = 4 * samples * samples * static_cast<double>(result_.element_capacity());
+    return reads > 2 * static_cast<double>(images_.element_capacity());
+  }
+
+  /// Every vector is full: the last overlaps the one before it.
+  [[nodiscard]] Expr channel(const Expr& vector, const Expr& lane) const {
+    return min(vector * lanes_, channels_ - lanes_) + lane;
+  }
+
+  [[nodiscard]] Expr pixel(const Expr& image, const Expr& vector, const Expr& y, const Expr& x,
+                           const Expr& lane) const {
+    if (packed_.defined()) return packed_[{image, min(vector, vectors_ - 1), y, x, lane}];
+    return images_[{image, channel(vector, lane), y, x}];
+  }
+
+  [[nodiscard]] Kernel pack() const {
+    const Grid grid{{images_.extent(0), vectors_, images_.extent(2)}, {images_.extent(3)}};
+    return grid_kernel(target_, "pack", grid, [&](Team& team, const Sweep& sweep) {
+      sweep([&](const Index& i) {
+        const auto copy = [&](const Expr& lane) {
+          team.store(packed_, {i[0], i[1], i[2], i[3], lane}, images_[{i[0], channel(i[1], lane), i[2], i[3]}]);
+        };
+        team.repeat("lane", 0, lanes_, copy, LoopKind::vectorized);
+      });
+    });
+  }
+
+  [[nodiscard]] Kernel align() const {
+    // Neighbouring threads should read neighbouring memory.
+    const bool is_channel_inner = target_.gpu && is_adjacent_;
+    const Grid grid = is_channel_inner ? Grid{{boxes_.extent(0), alignment_.rows, alignment_.columns}, {blocks_}}
+                                       : Grid{{boxes_.extent(0), blocks_}, {alignment_.rows, alignment_.columns}};
+    return grid_kernel(target_, "align", grid, [&](Team& team, const Sweep& sweep) {
+      sweep([&](const Index& i) {
+        is_channel_inner ? align_bin(team, i[0], i[3], i[1], i[2]) : align_bin(team, i[0], i[1], i[2], i[3]);
+      });
+    });
+  }
+
+  void align_bin(Team& team, const Expr& box, const Expr& block, const Expr& row, const Expr& column) const {
+    const Type type = images_.type();
+    const Tensor totals = team.buffer("totals", type, block_vectors_ * lanes_);
+    const auto for_each_channel = [&](const std::function<void(const Expr&, const Expr&, const Index&)>& body) {
+      for (int64_t own = 0; own < block_vectors_; ++own) {
+        const auto visit = [&](const Expr& lane) { body(block * block_vectors_ + own, lane, {own * lanes_ + lane}); };
+        team.repeat("lane", 0, lanes_, visit, LoopKind::vectorized);
+      }
+    };
+    const Side down(team, alignment_, boxes_[{box, 1}], boxes_[{box, 3}], row, alignment_.rows, images_.extent(2));
+    const Side across(team, alignment_, boxes_[{box, 0}], boxes_[{box, 2}], column, alignment_.columns,
+                      images_.extent(3));
+    const Expr image = team.let("image", clamp(image_numbers_[{box}], 0, max(images_.extent(0) - 1, 0)));
+    const Expr has_samples = down.has_samples() && across.has_samples() && 0 < images_.extent(0);
+    const Combiner combiner = alignment_.takes_maximum ? Combiner::max : Combiner::sum;
+
+    for_each_channel([&](const Expr&, const Expr&, const Index& total) {
+      team.store(totals, total, select(has_samples, identity(combiner, type), 0.0));
+    });
+    const auto add = [&](const Tap& y, const Tap& x) {
+      for_each_channel([&](const Expr& vector, const Expr& lane, const Index& total) {
+        const Expr term = pixel(image, vector, y.pixel, x.pixel, lane) * (y.weight * x.weight);
+        team.store(totals, total, combine(combiner, totals[total], term));
+      });
+    };
+    team.when(has_samples, [&] { for_each_tap(down, across, add); });
+
+    const Expr one = constant(type, 1.0);
+    const Expr share = alignment_.takes_maximum ? one : one / max(one, down.samples() * across.samples());
+    for_each_channel([&](const Expr& vector, const Expr& lane, const Index& total) {
+      team.when(vector * lanes_ <= channel(vector, lane),
+                [&] { team.store(result_, {box, channel(vector, lane), row, column}, totals[total] * share); });
+    });
+  }
+
+  static void for_each_tap(const Side& down, const Side& across,
+                           const std::function<void(const Tap&, const Tap&)>& body) {
+    down.for_each_sample([&](const std::array<Tap, 2>& rows) {
+      across.for_each_sample([&](const std::array<Tap, 2>& columns) {
+        for (const Tap& y : rows) {
+          for (const Tap& x : columns) body(y, x);
+        }
+      });
+    });
+  }
+
+  const Target& target_;
+  RoiAlignment alignment_;
+  Tensor images_;
+  Tensor boxes_;
+  Tensor image_numbers_;
+  Tensor result_;
+  int64_t channels_;
+  int64_t lanes_;
+  int64_t vectors_;
+  bool is_adjacent_;
+  Tensor packed_;  ///< The images as [N, vector, H, W, lane], if they are copied.
+  int64_t blocks_ = 1;
+  int64_t block_vectors_ = 1;
+};
+
+}  // namespace
+
+Tensor roi_align(const Tensor& images, const Tensor& boxes, const Tensor& image_numbers,
+                 const RoiAlignment& alignment) {
+  const Shape shape = {boxes.extent(0), images.extent(1), alignment.rows, alignment.columns};
+  if (images.element_capacity() == 0) return compute(shape, [&](const Index&) { return constant(images.type(), 0.0); });
+  const auto build = [alignment](const Target& target, const std::vector<Tensor>& operands, const Tensor& result) {
+    return RoiAligner(target, alignment, operands, result).kernels();
+  };
+  const std::string settings =
+      fmt::format("{}x{} bins, {} samples, scale {}, half pixel {}, maximum {}", alignment.rows, alignment.columns,
+                  alignment.samples, alignment.scale, alignment.is_half_pixel, alignment.takes_maximum);
+  return make_routine(placeholder("aligned", images.type(), shape),
+                      {"roi_align", settings, {images, boxes, image_numbers}, build});
+}
+
+}  // namespace kiln
