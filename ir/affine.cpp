@@ -162,7 +162,8 @@ Expr Affine::expr() const {
 std::optional<Linear> as_linear(const Expr& index, const Expr& variable) {
   Affine rest(index);
   const Affine dependent = rest.extract([&](const Affine::Term& term) { return uses(term.atom, variable); });
-  if (dependent.terms.empty()) return Linear{0, index};
+  // A load that can give only one value is a constant here, whatever its index uses.
+  if (dependent.terms.empty()) return Linear{0, rest.expr()};
   if (dependent.terms.size() > 1 || dependent.terms[0].atom != variable) return std::nullopt;
   return Linear{dependent.terms[0].coefficient, rest.expr()};
 }

@@ -40,7 +40,7 @@ class Widener {
     if (const auto known = widened_.find(expr); known != widened_.end()) return known->second;
     Expr result;
     if (const auto linear = expr.type() == int64 ? as_linear(expr, lane_) : std::nullopt) {
-      result = linear->slope == 0 ? expr : ramp(linear->rest + linear->slope * first_, linear->slope, lanes_);
+      result = linear->slope == 0 ? linear->rest : ramp(linear->rest + linear->slope * first_, linear->slope, lanes_);
     } else {
       std::vector<Expr> operands;
       for (const Expr& operand : expr.operands()) operands.push_back(widen(operand));
