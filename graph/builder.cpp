@@ -92,6 +92,8 @@ const Array* GraphBuilder::constant(const Tensor& value) const {
 Expr GraphBuilder::element(const Tensor& value, const Index& index) const { return facts_.element(value, index); }
 Expr GraphBuilder::ceiling(const Tensor& value, const Index& index) const { return facts_.ceiling(value, index); }
 
+bool GraphBuilder::repeats_along(const Tensor& value, size_t axis) const { return facts_.repeats_along(value, axis); }
+
 Source GraphBuilder::source(const Tensor& value) const {
   if (const auto found = sources_.find(value); found != sources_.end()) return found->second;
   return constant(value) ? Source::constants : Source::data;

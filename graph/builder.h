@@ -30,6 +30,7 @@ class GraphBuilder final : public Knowledge {
   [[nodiscard]] const Array* constant(const Tensor& value) const override;
   [[nodiscard]] Expr element(const Tensor& value, const Index& index) const override;
   [[nodiscard]] Expr ceiling(const Tensor& value, const Index& index) const override;
+  [[nodiscard]] bool repeats_along(const Tensor& value, size_t axis) const override;
   [[nodiscard]] Source source(const Tensor& value) const override;
   /// The graph's inputs on which `value` depends, as placeholders.
   [[nodiscard]] std::vector<Tensor> inputs_behind(const Tensor& value) const;

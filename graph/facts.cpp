@@ -46,6 +46,7 @@ void Facts::note_definition(const Tensor& value, const Tensor& definition) {
 
   if (!definition.is_map() || !definition.type().is_signed()) return;
   const Stage& stage = definition.stage();
+  note_repetition(value, stage);
   const Expr ceiling = ceiling_of(stage.value, definition);
   if (!ceiling.is(value.range().max)) note_ceiling(value, make_tensor("ceiling", value.shape(), {stage.axes, ceiling}));
 }
@@ -61,6 +62,11 @@ Expr Facts::ceiling(const Tensor& value, const Index& index) const {
   return reads_data(ceiling) ? ceiling.range().max : ceiling;
 }
 
+bool Facts::repeats_along(const Tensor& value, size_t axis) const {
+  const auto found = repetitions_.find(value);
+  return found != repetitions_.end() && found->second[axis];
+}
+
 Expr Facts::literal(const Expr& part) const {
   if (part.op() != Op::load || (part.type().is_float() && part.tensor().element_capacity() != 1)) return part;
   if (!constants_.contains(part.tensor()) && !elements_.contains(part.tensor())) return part;
@@ -74,6 +80,17 @@ std::optional<Tensor> Facts::symbolic_form(const Tensor& definition) const {
   if (elements.empty() || std::ranges::any_of(elements, reads_data)) return std::nullopt;
   const Shape& shape = definition.shape();
   return compute(shape, [&](const Index& i) { return choose(elements, flatten(i, shape)); }, "list");
+}
+
+void Facts::note_repetition(const Tensor& value, const Stage& stage) {
+  const Expr element = rewrite(stage.value, [&](const Expr& part) {
+    if (part.op() != Op::load) return part;
+    Index index = index_of(part);
+    for (size_t d = 0; d < index.size(); ++d) index[d] = repeats_along(part.tensor(), d) ? 0 : index[d];
+    return load(part.tensor(), index, predicate_of(part));
+  });
+  std::vector<bool>& repeats = repetitions_[value];
+  for (const Expr& own : stage.axes) repeats.push_back(!uses(element, own));
 }
 
 Expr Facts::traced(const Expr& part) const {

@@ -27,6 +27,7 @@ class Facts {
   /// See `Knowledge`.
   [[nodiscard]] Expr element(const Tensor& value, const Index& index) const;
   [[nodiscard]] Expr ceiling(const Tensor& value, const Index& index) const;
+  [[nodiscard]] bool repeats_along(const Tensor& value, size_t axis) const;
 
   /// What a load gives, if that depends on nothing but run-time extents. Otherwise `part` itself.
   [[nodiscard]] Expr literal(const Expr& part) const;
@@ -34,6 +35,7 @@ class Facts {
   [[nodiscard]] std::optional<Tensor> symbolic_form(const Tensor& definition) const;
 
  private:
+  void note_repetition(const Tensor& value, const Stage& stage);
   [[nodiscard]] Expr traced(const Expr& part) const;
   /// Empty unless the definition is of the kind whose elements are followed.
   [[nodiscard]] std::vector<Expr> elements_of(const Tensor& definition) const;
@@ -42,6 +44,7 @@ class Facts {
   Arrays constants_;
   std::unordered_map<Tensor, std::vector<Expr>> elements_;
   std::unordered_map<Tensor, Tensor> ceilings_;
+  std::unordered_map<Tensor, std::vector<bool>> repetitions_;  ///< For each axis.
 };
 
 }  // namespace kiln

@@ -100,6 +100,10 @@ bool Call::is_within(size_t position, const Index& index, const Expr& limit) con
   return value.range().min >= 0 && is_provable(knowledge_->ceiling(value, index) < limit);
 }
 
+bool Call::repeats_along(size_t position, size_t axis) const {
+  return knowledge_->repeats_along(inputs_[position], axis);
+}
+
 const Array* Call::known_input(size_t position) const {
   return has_input(position) ? knowledge_->constant(inputs_[position]) : nullptr;
 }

@@ -61,6 +61,8 @@ class Call {
   void prefer_constant(size_t position, Source up_to = Source::given_settings) const;
   /// Whether an integer input's element at `index` is certainly below `limit`, and not negative.
   [[nodiscard]] bool is_within(size_t position, const Index& index, const Expr& limit) const;
+  /// Whether an integer input is certainly the same all along an axis, so that one element can stand for the rest.
+  [[nodiscard]] bool repeats_along(size_t position, size_t axis) const;
 
   /// Null unless the input is a constant. For choosing a cheaper definition.
   [[nodiscard]] const Array* known_input(size_t position) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "ir/array.h"
@@ -27,6 +28,8 @@ class Knowledge {
   [[nodiscard]] virtual Expr element(const Tensor& value, const Index& index) const = 0;
   /// An int64 that the integer `value[index]` never exceeds. It reads nothing but run-time extents.
   [[nodiscard]] virtual Expr ceiling(const Tensor& value, const Index& index) const = 0;
+  /// Whether the integer `value` is certainly the same all along an axis, as after `Expand`.
+  [[nodiscard]] virtual bool repeats_along(const Tensor& value, size_t axis) const = 0;
   [[nodiscard]] virtual Source source(const Tensor& value) const = 0;
 };
 

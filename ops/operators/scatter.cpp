@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "ir/printer.h"
+#include "ops/extents.h"
 #include "ops/indexing.h"
 #include "ops/operators/checks.h"
 #include "ops/operators/families.h"
@@ -57,7 +58,7 @@ std::string describe_misfit(const Tensor& data, const Tensor& indices, const Ten
 /// Extents from data are compared only in a run, and until that is stopped the smaller of the two is safe.
 Tensor cropped(const Tensor& x, const Shape& limits) {
   Shape shape = x.shape();
-  for (size_t d = 0; d < shape.size(); ++d) shape[d] = min(shape[d], limits[d]);
+  for (size_t d = 0; d < shape.size(); ++d) shape[d] = lesser(shape[d], limits[d]);
   return compute(shape, [&](const Index& i) { return x[i]; });
 }
 
@@ -67,10 +68,10 @@ Expr equal_shapes(const Shape& a, const Shape& b) {
   return holds;
 }
 
-/// Where in a tensor of `shape`, whose extents of 1 stand for any, the element at `index` is.
-Index repeated(Index index, const Shape& shape) {
-  for (size_t d = 0; d < index.size(); ++d) index[d] = shape[d].is(1) ? 0 : index[d];
-  return index;
+/// The entry of `table` for an element; -1 if it has none. Apart from `axis`, a single entry serves a whole dimension.
+Expr entry_for(const Tensor& table, Index index, size_t axis) {
+  for (size_t d = 0; d < index.size(); ++d) index[d] = d != axis && table.capacity(d) == 1 ? 0 : index[d];
+  return table.read_or(index, -1);
 }
 
 /// Scatters only the number of each slice, and leaves the elements to a plain stage, which fuses like any other.
@@ -80,7 +81,7 @@ Tensor replace_slices(const Tensor& data, const Tensor& positions, const Tensor&
   const Tensor numbers = compute(positions.shape(), [&](const Index& i) { return i[axis]; });
   const Tensor sources = scatter(untouched, positions, numbers, axis, std::nullopt);
   return compute(data.shape(), [&](const Index& i) {
-    const Index update = with(i, axis, sources.read_or(repeated(i, places), -1));
+    const Index update = with(i, axis, entry_for(sources, i, axis));
     const Expr is_replaced = in_bounds(update, updates.shape());
     return select(is_replaced, load(updates, update, is_replaced), data[i]);
   });
@@ -93,7 +94,7 @@ Tensor scatter_slices(Call& call, const Tensor& data, const Tensor& positions, c
   if (!combiner && updates.element_capacity() >= least_slice * positions.element_capacity()) {
     return replace_slices(data, positions, updates, axis);
   }
-  const auto position = [&](const Index& i) { return positions.read_or(repeated(i, positions.shape()), -1); };
+  const auto position = [&](const Index& i) { return entry_for(positions, i, axis); };
   return scatter(data, compute(updates.shape(), position), updates, axis, combiner);
 }
 
@@ -110,7 +111,7 @@ Tensor scatter_elements(Call& call) {
   for (size_t d = 0; d < data.rank(); ++d) {
     if (d == axis) continue;
     fits = fits && updates.extent(d) <= data.extent(d);
-    if (false) distinct[d] = min(distinct[d], 1);
+    if (call.repeats_along(1, d)) distinct[d] = lesser(distinct[d], 1);
   }
   call.require(fits, misfit, remedy);
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <string>
 
 #include "tests/ops/operator_test.h"
@@ -24,6 +25,18 @@ TEST(ScatterElements, FollowsItsAxis) {
       {"x", counting({2, 3})}, {"i", array_of(int32, {1, 2}, {1, 0})}, {"u", floats({1, 2}, {10, 20})}};
   EXPECT_TRUE(gives({11, "y = ScatterElements(x, i, u)", inputs}, floats({2, 3}, {0, 20, 2, 10, 4, 5})));
   EXPECT_TRUE(gives({9, "y = Scatter<axis=-1>(x, i, u)", inputs}, floats({2, 3}, {20, 10, 2, 3, 4, 5})));
+}
+
+TEST(ScatterElements, ReadsExpandedIndicesOnceForEachSlice) {
+  const Snippet snippet{
+      13,
+      "e = Expand(i, s)  c = Cast<to=6>(e)  y = ScatterElements(x, c, u)",
+      {{"x", Array(float32, {3, 5})}, {"i", Array::of_integers({3, 1}, {2, 0, -1})}, {"u", counting({3, 4})}},
+      {{"s", integers({3, 4})}}};
+  EXPECT_TRUE(gives(snippet, floats({3, 5}, {4, 5, 6, 7, 0, 0, 0, 0, 0, 0, 8, 9, 10, 11, 0})));
+  const Graph graph = snippet.graph();
+  const auto is_routine = [](const Node& node) { return node.definition.is_routine(); };
+  EXPECT_EQ(std::ranges::find_if(graph.nodes, is_routine)->value.capacity(), (Extents{3, 1}));
 }
 
 TEST(ScatterElements, CombinesBoolsLogically) {
