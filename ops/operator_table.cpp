@@ -24,6 +24,7 @@ const std::vector<Family>& families() {
       {"Pooling", pooling_operators()},
       {"Normalisation", normalization_operators()},
       {"Reductions", reduction_operators()},
+      {"Ranking", ranking_operators()},
       {"Activations", activation_operators()},
       {"Arithmetic", arithmetic_operators()},
       {"Comparisons, logic and casts", logic_operators()},

@@ -16,6 +16,7 @@ std::vector<Operator> logic_operators();
 std::vector<Operator> movement_operators();
 std::vector<Operator> normalization_operators();
 std::vector<Operator> pooling_operators();
+std::vector<Operator> ranking_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> region_operators();
 std::vector<Operator> reshape_operators();

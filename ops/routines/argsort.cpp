@@ -1,0 +1,166 @@
+#include "ops/routines/argsort.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "ops/routines/lanes.h"
+#include "ops/routines/merge_sort.h"
+
+namespace kiln {
+namespace {
+
+/// On a CPU, a block and its spare copy stay in L1.
+int64_t block_size(const Target& target) {
+  constexpr int64_t cpu_block = 2048;
+  if (!target.gpu) return cpu_block;
+  const auto fitting = std::bit_floor(static_cast<uint64_t>(KeyList::local_capacity(*target.gpu)));
+  return std::min(team_lanes(target) * keys_per_lane, static_cast<int64_t>(fitting));
+}
+
+class Sorter {
+ public:
+  Sorter(const Target& target, const SegmentedSort& sort)
+      : target_(target),
+        sort_(sort),
+        block_(block_size(target)),
+        capacity_(sort.length.range().max),
+        ordering_(sort.values, capacity_, sort.direction),
+        runs_{placeholder("runs", int64, {sort.length}), placeholder("spare_runs", int64, {sort.length})} {}
+
+  [[nodiscard]] std::vector<Kernel> kernels() const {
+    std::vector<Kernel> all = {sort_blocks()};
+    const int64_t most_blocks = std::min(ceil_divide(sort_.longest - 1, block_) + 1, ceil_divide(capacity_, block_));
+    for (int level = 0; (int64_t{1} << level) < most_blocks; ++level) all.push_back(merge_runs(level));
+    return all;
+  }
+
+ private:
+  /// A team's block, and the segments at its two ends.
+  struct Extent {
+    Expr begin;
+    Expr end;
+    Expr first_segment;
+    Expr last_segment;
+  };
+
+  [[nodiscard]] Team team_for_each_block(std::string name) const {
+    const int64_t lanes = team_lanes(target_, ceil_divide(std::min(block_, capacity_), keys_per_lane));
+    return {target_, std::move(name), ceil_divide(sort_.length, block_), lanes};
+  }
+
+  Extent find_block(Team& team) const {
+    const Expr begin = team.number() * block_;
+    const Expr end = min(begin + block_, sort_.length);
+    const Expr first = find_segment(team, begin, 0, sort_.segments - 1);
+    return {begin, end, first, find_segment(team, end - 1, first, sort_.segments - 1)};
+  }
+
+  /// The segment between `first` and `last` that holds `index`.
+  Expr find_segment(Team& team, const Expr& index, const Expr& first, const Expr& last) const {
+    const Range segments{0, std::max<int64_t>(sort_.segments.range().max, 1) - 1};
+    if (segments.is_point()) return 0;
+    const Variable low = team.variable("segment", first, segments);
+    const Variable high = team.variable("last_segment", last, segments);
+    team.repeat_while(low < high, [&] {
+      const Expr probe = team.let("probe", (low + high + 1) / 2);
+      const Expr is_reached = team.let("is_reached", offset(probe) <= index);
+      team.assign(low, select(is_reached, probe, low));
+      team.assign(high, select(is_reached, high, probe - 1));
+    });
+    return low;
+  }
+
+  [[nodiscard]] Expr offset(const Expr& segment) const { return clamp(sort_.offset(segment), 0, capacity_); }
+
+  [[nodiscard]] Expr blocks_spanned(const Expr& segment) const {
+    return (offset(segment + 1) - 1) / block_ - offset(segment) / block_ + 1;
+  }
+
+  /// One sort orders all of a block's segments, because a key's group is where its segment starts.
+  [[nodiscard]] Kernel sort_blocks() const {
+    Team team = team_for_each_block("sort_blocks");
+    const Extent block = find_block(team);
+    const Ordering local([&](const Expr& i) { return sort_.values(block.begin + i); }, block_, sort_.direction);
+    const KeyList keys(team, target_, local, std::min(block_, capacity_));
+    const Expr count = team.variable("count", block.end - block.begin, {0, keys.capacity()});
+    const auto segment_at = [&](const Expr& i) {
+      return find_segment(team, block.begin + i, block.first_segment, block.last_segment);
+    };
+    team.for_each("i", count,
+                  [&](const Expr& i) { keys.store(i, local.key(i, max(offset(segment_at(i)) - block.begin, 0))); });
+    keys.sort(count);
+    team.for_each("i", count, [&](const Expr& i) {
+      const Expr segment = segment_at(i);
+      const Expr position = team.let("position", block.begin + local.position(keys[i]));
+      team.when(
+          blocks_spanned(segment) <= 1, [&] { finish(team, segment, block.begin + i, position); },
+          [&] { team.store(runs_[0], {block.begin + i}, ordering_.key(position)); });
+    });
+    return std::move(team).finish();
+  }
+
+  /// Only the segments at a block's ends can reach beyond it. Runs are counted from the segment's own first block, so
+  /// a short segment is merged once, wherever it lies.
+  [[nodiscard]] Kernel merge_runs(int level) const {
+    Team team = team_for_each_block("merge_runs");
+    const int64_t width = block_ << level;
+    const Extent block = find_block(team);
+    team.repeat("end", 0, 1 + cast(int64, block.first_segment < block.last_segment), [&](const Expr& which) {
+      const Expr segment = team.let("segment", select(equal(which, 0), block.first_segment, block.last_segment));
+      const Expr span = team.let("span", blocks_spanned(segment) * block_);
+      const Expr begin = team.let("begin", offset(segment));
+      const Expr end = team.let("end", offset(segment + 1));
+      const Expr pair = block.begin - (block.begin - begin / block_ * block_) % (2 * width);
+      Merge merge{.read = [&](const Expr& i) { return runs_[level % 2][{i}]; },
+                  .begin = max(pair, begin),
+                  .middle = min(pair + width, end),
+                  .end = min(pair + 2 * width, end)};
+      const auto run = [&] { merge_together(team, ordering_, merge, max(block.begin, begin), min(block.end, end)); };
+      merge.write = [&](const Expr& i, const Expr& key) { finish(team, segment, i, ordering_.position(key)); };
+      team.when(width < span && span <= 2 * width, run);
+      merge.write = [&](const Expr& i, const Expr& key) { team.store(runs_[1 - level % 2], {i}, key); };
+      team.when(2 * width < span, run);
+    });
+    return std::move(team).finish();
+  }
+
+  void finish(Team& team, const Expr& segment, const Expr& index, const Expr& position) const {
+    sort_.write(team, segment, index - offset(segment), position - offset(segment));
+  }
+
+  const Target& target_;
+  const SegmentedSort& sort_;
+  int64_t block_;
+  int64_t capacity_;
+  Ordering ordering_;
+  std::array<Tensor, 2> runs_;
+};
+
+}  // namespace
+
+std::vector<Kernel> sorting_kernels(const Target& target, const SegmentedSort& sort) {
+  return Sorter(target, sort).kernels();
+}
+
+Tensor argsort(const Tensor& values, const Tensor& offsets, Direction direction) {
+  if (values.element_capacity() == 0) return compute(values.shape(), [](const Index&) { return Expr(0); });
+  const auto build = [direction](const Target& target, const std::vector<Tensor>& operands, const Tensor& result) {
+    const auto offset = [&](const Expr& segment) { return operands[1][{segment}]; };
+    const auto write = [&](Team& team, const Expr& segment, const Expr& place, const Expr& position) {
+      team.store(result, {clamp(offset(segment), 0, result.capacity(0)) + place}, position);
+    };
+    return sorting_kernels(target, {.values = [&](const Expr& i) { return operands[0][{i}]; },
+                                    .length = result.extent(0),
+                                    .offset = offset,
+                                    .segments = operands[1].extent(0) - 1,
+                                    .longest = result.capacity(0),
+                                    .direction = direction,
+                                    .write = write});
+  };
+  return make_routine(placeholder("order", int64, values.shape(), {0, values.capacity(0) - 1}),
+                      {"argsort", to_string(direction), {values, offsets}, build});
+}
+
+}  // namespace kiln

@@ -1,0 +1,52 @@
+// The greedy step of non-maximum suppression, for one class.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <utility>
+
+#include "ir/team.h"
+#include "ops/routines/boxes.h"
+#include "ops/routines/workspace.h"
+
+namespace kiln {
+
+/// Boxes in the order in which they were kept. Each field of a group of them is a vector.
+class KeptBoxes {
+ public:
+  static constexpr int64_t group = 16;
+  static int64_t elements_for(int64_t boxes) { return round_up(boxes + 1, group) * Box::fields; }
+
+  explicit KeptBoxes(Workspace memory) : memory_(std::move(memory)) {}
+
+  Box operator[](const Expr& slot) const;
+  void store(Team& team, const Expr& slot, const Box& box) const;
+
+  /// Has one lane set `is_suppressed` if `box` overlaps too much with any of every `step`th box from `begin` up to
+  /// `end`.
+  void test(Team& team, const Box& box, const Expr& threshold, const Expr& begin, const Expr& end, int64_t step,
+            const Variable& is_suppressed) const;
+
+ private:
+  Workspace memory_;
+};
+
+struct Greedy {
+  std::function<Box(const Expr& position)> box;
+  Expr threshold;
+  Expr limit;  ///< No more boxes are kept than this.
+  KeptBoxes kept;
+  Variable count;   ///< Of the kept boxes.
+  Expr tested = 0;  ///< So many of them are known to suppress no candidate.
+  std::function<void(const Expr& slot, const Expr& position)> record;
+};
+
+/// Goes through `count` candidates, whose positions are given best first, and keeps each that no kept box suppresses.
+/// Call it from uniform code.
+void keep_greedily(Team& team, const Greedy& greedy, const Expr& count,
+                   const std::function<Expr(const Expr&)>& position);
+
+/// `box`, evaluated now.
+Box fetch(Team& team, const Box& box);
+
+}  // namespace kiln

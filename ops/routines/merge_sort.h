@@ -1,0 +1,56 @@
+// Merging and sorting within one team.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "ir/team.h"
+#include "ops/routines/ordering.h"
+#include "ops/routines/workspace.h"
+
+namespace kiln {
+
+/// How many keys a lane sorts in registers, and how many it takes from a merge at a time.
+constexpr int64_t keys_per_lane = 8;
+
+/// Merges two sorted runs that lie side by side: from `begin` to `middle`, and from there to `end`.
+struct Merge {
+  std::function<Expr(const Expr& index)> read;
+  Expr begin;
+  Expr middle;
+  Expr end;
+  std::function<void(const Expr& index, const Expr& key)> write;  ///< The merged run starts at `begin` too.
+};
+
+/// Has one lane write the merged keys from `first` up to `last`. It finds its own way in, so lanes can share a merge.
+void merge_part(Team& team, const Ordering& ordering, const Merge& merge, const Expr& first, const Expr& last);
+
+/// Has the whole team write them.
+void merge_together(Team& team, const Ordering& ordering, const Merge& merge, const Expr& first, const Expr& last);
+
+/// Keys that a team can sort. It lasts until the end of the body that it was made in.
+class KeyList {
+ public:
+  KeyList(Team& team, const Target& target, Ordering ordering, int64_t capacity);
+
+  /// The largest capacity that stays in local memory.
+  static int64_t local_capacity(const Gpu& gpu) { return local_workspace_bytes(gpu) / (2 * int64.bytes()); }
+
+  [[nodiscard]] int64_t capacity() const { return capacity_; }
+  Expr operator[](const Expr& index) const { return sides_[side_ + index]; }
+  void store(const Expr& index, const Expr& key) const { sides_.store(team_, side_ + index, key); }
+
+  /// Sorts the first `count` keys, in time that depends on `count` and not on the capacity. Call it from uniform code.
+  void sort(const Expr& count) const;
+
+ private:
+  void sort_in_registers(const Expr& first, const Expr& count) const;
+
+  Team& team_;
+  Ordering ordering_;
+  int64_t capacity_;
+  Workspace sides_;  ///< Merges go back and forth between two.
+  Variable side_;    ///< Where the keys start now.
+};
+
+}  // namespace kiln

@@ -1,0 +1,100 @@
+#include "ops/routines/suppression.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "ir/routine.h"
+#include "ops/routines/lanes.h"
+#include "ops/routines/suppression_classes.h"
+
+namespace kiln {
+namespace {
+
+// The routine's result is the number of kept boxes, followed by an entry for each: class × box capacity + box.
+
+/// Packs the classes' lists together. A team takes a run of classes, and adds up the counts before it for itself.
+Kernel join_classes(const Target& target, const Tensor& counts, const Tensor& lists, int64_t boxes,
+                    const Tensor& result) {
+  constexpr int64_t most_teams = 128;
+  const Expr& classes = counts.extent(0);
+  const int64_t share = ceil_divide(counts.capacity(0), target.gpu ? most_teams : 1);
+  const int64_t teams = ceil_divide(counts.capacity(0), share);
+  Team team(target, "join_classes", teams, team_lanes(target, std::max(lists.capacity(1), counts.capacity(0))));
+  const Expr first = min(team.number() * share, classes);
+  const Range totals{0, lists.element_capacity()};
+  const LaneSums earlier = scan_lanes(team, int64, totals, [&](const Expr& lane) -> Expr {
+    const Variable sum = team.variable("sum", 0, totals);
+    team.repeat("turn", 0, ceil_divide(first - lane, team.lanes()),
+                [&](const Expr& turn) { team.assign(sum, sum + counts[{turn * team.lanes() + lane}]); });
+    return sum;
+  });
+  const Variable total = team.variable("total", earlier.total(), totals);
+  team.repeat("class", first, min(first + share, classes), [&](const Expr& group) {
+    team.for_each("i", counts[{group}],
+                  [&](const Expr& i) { team.store(result, {1 + total + i}, group * boxes + lists[{group, i}]); });
+    team.assign(total, total + counts[{group}]);
+  });
+  team.when(equal(team.number(), teams - 1), [&] { team.store(result, {0}, total); });
+  return std::move(team).finish();
+}
+
+std::vector<Kernel> kernels(const Target& target, const Suppression& suppression, const Tensor& result) {
+  const Expr classes = suppression.scores.extent(0) * suppression.scores.extent(1);
+  if (classes.is(1)) {
+    return class_kernels(
+        target, suppression,
+        {[&](Team& team, const Expr&, const Expr& slot, const Expr& box) { team.store(result, {1 + slot}, box); },
+         [&](Team& team, const Expr&, const Expr& count) { team.store(result, {0}, count); }});
+  }
+  const int64_t boxes = suppression.scores.capacity(2);
+  const int64_t most = suppression.limit.range().max;
+  const Tensor counts = placeholder("counts", int64, {classes}, {0, most});
+  const Tensor lists = placeholder("lists", int64, {classes, most}, {0, boxes - 1});
+  std::vector<Kernel> all = class_kernels(
+      target, suppression,
+      {[&](Team& team, const Expr& group, const Expr& slot, const Expr& box) { team.store(lists, {group, slot}, box); },
+       [&](Team& team, const Expr& group, const Expr& count) { team.store(counts, {group}, count); }});
+  all.push_back(join_classes(target, counts, lists, boxes, result));
+  return all;
+}
+
+Tensor scalar(const Expr& value) {
+  return compute({}, [&](const Index&) { return value; });
+}
+
+/// `most` bounds each class's boxes.
+Tensor kept_entries(const Suppression& suppression, int64_t most) {
+  const Tensor& scores = suppression.scores;
+  std::vector<Tensor> operands = {suppression.boxes, scores, scalar(suppression.limit),
+                                  scalar(suppression.overlap_threshold)};
+  if (suppression.score_threshold.defined()) operands.push_back(scalar(suppression.score_threshold));
+  const BoxEncoding encoding = suppression.encoding;
+  const auto build = [encoding, most](const Target& target, const std::vector<Tensor>& given, const Tensor& result) {
+    const Expr limit = clamp(given[2][{}], 0, most);
+    const Expr least_score = given.size() > 4 ? given[4][{}] : Expr();
+    return kernels(target, {given[0], given[1], encoding, limit, given[3][{}], least_score}, result);
+  };
+  const int64_t capacity = scores.capacity(0) * scores.capacity(1) * most;
+  return make_routine(placeholder("kept", int64, {1 + capacity}, {0, scores.element_capacity()}),
+                      {"suppression", encoding == BoxEncoding::corners ? "corners" : "centers", operands, build});
+}
+
+}  // namespace
+
+Tensor suppress_non_maxima(const Suppression& suppression) {
+  const std::vector<int64_t> capacity = suppression.scores.capacity();
+  const int64_t most = std::clamp<int64_t>(suppression.limit.range().max, 0, capacity[2]);
+  if (capacity[0] * capacity[1] * most == 0) return compute({0, 3}, [](const Index&) { return Expr(0); });
+
+  const Tensor entries = kept_entries(suppression, most);
+  const Expr count = make_extent(entries[{0}], entries.capacity(0) - 1, "kept_boxes");
+  return compute({count, 3}, [&](const Index& i) {
+    const Expr entry = entries[{1 + i[0]}];
+    const Expr group = min(entry / capacity[2], capacity[0] * capacity[1] - 1);
+    const Index place = unflatten(group, {suppression.scores.extent(0), suppression.scores.extent(1)});
+    return select(equal(i[1], 0), place[0], select(equal(i[1], 1), place[1], entry % capacity[2]));
+  });
+}
+
+}  // namespace kiln

@@ -1,0 +1,151 @@
+#include "ops/routines/top_k.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "ops/operators/views.h"
+#include "ops/routines/argsort.h"
+#include "ops/routines/lanes.h"
+#include "ops/routines/selection.h"
+
+namespace kiln {
+namespace {
+
+/// Up to this length, one team gets through a row faster than several kernels would.
+constexpr int64_t short_row = 16384;
+/// A team's part of a longer row is at least this long.
+constexpr int64_t shortest_part = 4096;
+
+class TopK {
+ public:
+  TopK(const Target& target, Tensor x, size_t axis, Direction direction, Tensor result)
+      : target_(target),
+        x_(std::move(x)),
+        axis_(axis),
+        direction_(direction),
+        result_(std::move(result)),
+        rows_(volume(with(x_.shape(), axis, 1))),
+        length_(x_.extent(axis)),
+        wanted_(result_.extent(axis)) {}
+
+  [[nodiscard]] std::vector<Kernel> kernels() const {
+    const int64_t capacity = length_.range().max;
+    if (capacity <= short_row) return {select_from_rows()};
+    // A CPU can wait and see how many are wanted. A GPU's team would be slow if that turned out to be most of a row.
+    const bool wants_most = target_.gpu ? wanted_.range().max > shortest_part : 2 * wanted_.range().min > capacity;
+    if (wants_most) return sort_rows();
+    const int64_t teams = target_.gpu ? 8 * target_.gpu->compute_units : 1;
+    const int64_t part = std::max(shortest_part, ceil_divide(capacity, ceil_divide(teams, rows_.range().max)));
+    return part < capacity ? select_from_parts(part) : std::vector{select_from_rows()};
+  }
+
+ private:
+  [[nodiscard]] Index index(const Expr& row, const Expr& position) const {
+    return with(unflatten(row, with(x_.shape(), axis_, 1)), axis_, position);
+  }
+
+  [[nodiscard]] Ordering ordering(const Expr& row) const {
+    return {[this, row](const Expr& position) { return x_[index(row, position)]; }, length_.range().max, direction_};
+  }
+
+  [[nodiscard]] Kernel select_from_rows() const {
+    Team team(target_, "select", rows_, team_lanes(target_, ceil_divide(length_.range().max, keys_per_lane)));
+    const Expr row = team.number();
+    const Ordering order = ordering(row);
+    const Selection best = select_first(team, target_, order, {0, length_}, wanted_);
+    team.for_each("i", best.count,
+                  [&](const Expr& i) { team.store(result_, index(row, i), order.position(best.keys[i])); });
+    return std::move(team).finish();
+  }
+
+  /// Each part of a row gives its best as a list, and lists are merged in pairs that keep no more than are wanted.
+  [[nodiscard]] std::vector<Kernel> select_from_parts(int64_t part) const {
+    Tensor lists = lists_for(part);
+    const int64_t parts = lists.capacity(1) / wanted_.range().max;
+    Team team(target_, "select_parts", rows_ * parts, team_lanes(target_));
+    const Expr row = team.number() / parts;
+    const Expr number = team.number() % parts;
+    const Expr begin = number * part;
+    const Selection best = select_first(team, target_, ordering(row), {begin, min(begin + part, length_)}, wanted_);
+    team.for_each("i", best.count,
+                  [&](const Expr& i) { team.store(lists, {row, number * wanted_ + i}, best.keys[i]); });
+
+    std::vector<Kernel> all = {std::move(team).finish()};
+    for (; part < length_.range().max; part *= 2) {
+      const Tensor merged = 2 * part < length_.range().max ? lists_for(2 * part) : result_;
+      all.push_back(merge_lists(std::exchange(lists, merged), part, merged));
+    }
+    return all;
+  }
+
+  [[nodiscard]] Tensor lists_for(int64_t part) const {
+    return placeholder("lists", int64, {rows_, ceil_divide(length_.range().max, part) * wanted_.range().max});
+  }
+
+  [[nodiscard]] Kernel merge_lists(const Tensor& lists, int64_t part, const Tensor& merged) const {
+    const int64_t pairs = ceil_divide(length_.range().max, 2 * part);
+    Team team(target_, "merge_lists", rows_ * pairs,
+              team_lanes(target_, ceil_divide(wanted_.range().max, keys_per_lane)));
+    const Expr row = team.number() / pairs;
+    const Expr pair = team.number() % pairs;
+    const Ordering order = ordering(row);
+    const auto listed = [&](const Expr& number) { return clamp(length_ - number * part, 0, wanted_); };
+    const auto write = [&](const Expr& i, const Expr& key) {
+      if (merged == result_) return team.store(result_, index(row, i), order.position(key));
+      team.store(merged, {row, pair * wanted_ + i}, key);
+    };
+    // The lists lie side by side, because the first is full unless the second is empty.
+    const Merge merge{.read = [&](const Expr& i) { return lists[{row, 2 * pair * wanted_ + i}]; },
+                      .begin = 0,
+                      .middle = listed(2 * pair),
+                      .end = listed(2 * pair) + listed(2 * pair + 1),
+                      .write = write};
+    merge_together(team, order, merge, 0, merge.middle);
+    return std::move(team).finish();
+  }
+
+  [[nodiscard]] std::vector<Kernel> sort_rows() const {
+    const auto write = [&](Team& team, const Expr& row, const Expr& place, const Expr& position) {
+      team.when(place < wanted_, [&] { team.store(result_, index(row, place), position); });
+    };
+    const auto values = [&](const Expr& i) {
+      const Index place = unflatten(i, {rows_, length_});
+      return x_[index(place[0], place[1])];
+    };
+    return sorting_kernels(target_, {.values = values,
+                                     .length = rows_ * length_,
+                                     .offset = [&](const Expr& row) { return row * length_; },
+                                     .segments = rows_,
+                                     .longest = length_.range().max,
+                                     .direction = direction_,
+                                     .write = write});
+  }
+
+  const Target& target_;
+  Tensor x_;
+  size_t axis_;
+  Direction direction_;
+  Tensor result_;
+  Expr rows_;
+  Expr length_;
+  Expr wanted_;
+};
+
+}  // namespace
+
+Tensor first_positions(const Tensor& x, size_t axis, const Expr& count, Direction direction) {
+  const Tensor like =
+      placeholder("positions", int64, with(x.shape(), axis, count), {0, std::max<int64_t>(x.capacity(axis), 1) - 1});
+  if (like.element_capacity() == 0 || x.capacity(axis) <= 1) {
+    return compute(like.shape(), [](const Index&) { return Expr(0); });
+  }
+  const auto build = [=](const Target& target, const std::vector<Tensor>& operands, const Tensor& result) {
+    return TopK(target, operands[0], axis, direction, result).kernels();
+  };
+  return make_routine(like, {"top_k", fmt::format("{} along {}", to_string(direction), axis), {x}, build});
+}
+
+}  // namespace kiln

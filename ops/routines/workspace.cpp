@@ -1,0 +1,22 @@
+#include "ops/routines/workspace.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace kiln {
+
+int64_t local_workspace_bytes(const Gpu& gpu) {
+  constexpr int64_t least_local_bytes = int64_t{16} << 10;  // OpenCL 1.2 promises twice as much.
+  constexpr int64_t other_bytes_per_thread = 32;
+  return std::max(gpu.shared_bytes, least_local_bytes) - other_bytes_per_thread * gpu.most_threads;
+}
+
+Workspace make_workspace(Team& team, const Target& target, std::string name, Type type, int64_t elements) {
+  if (!target.gpu || elements * type.bytes() <= local_workspace_bytes(*target.gpu)) {
+    return {team.buffer(std::move(name), type, elements)};
+  }
+  const int64_t teams = team.number().range().max + 1;
+  return {placeholder(std::move(name), type, {teams * elements}), team.number() * elements};
+}
+
+}  // namespace kiln
