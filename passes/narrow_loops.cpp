@@ -32,7 +32,7 @@ Stmt narrow(For loop) {
   loop.body = absorb_guards(loop, loop.body);
   const Range range{loop.begin.range().min, loop.end.range().max - 1};
   if (range.min > range.max) return {};
-  if (range != loop.variable.range()) {
+  if (range.is_point() || range != loop.variable.range()) {
     const Expr narrower = range.is_point() ? Expr(range.min) : variable(loop.variable.node().name, range);
     loop.body = substitute(loop.body, {{loop.variable, narrower}});
     loop.variable = narrower;
