@@ -10,10 +10,10 @@ Invocation::Invocation(const std::shared_ptr<const runtime::Model>& model, const
   for (const runtime::Mapping& output : outputs_) output_buffers_.push_back({output.data(), output.size()});
 }
 
-std::vector<Tensor> Invocation::outputs() const {
+std::vector<Tensor> copy_outputs(const runtime::Session& session) {
   std::vector<Tensor> tensors;
-  for (const runtime::Port& written : session_.outputs()) {
-    const std::byte* const data = session_.output_data(tensors.size());
+  for (const runtime::Port& written : session.outputs()) {
+    const std::byte* const data = session.output_data(tensors.size());
     tensors.push_back({written.type, written.shape, {data, data + written.bytes}});
   }
   return tensors;

@@ -10,6 +10,9 @@
 
 namespace kiln::runner {
 
+/// What the session's latest run wrote, in its actual shapes.
+std::vector<Tensor> copy_outputs(const runtime::Session& session);
+
 /// A session with its buffers, ready to run any number of times.
 class Invocation {
  public:
@@ -24,8 +27,7 @@ class Invocation {
   /// Returns the seconds that each step took.
   std::vector<double> run_timed() { return session_.run_timed(buffers()); }
 
-  /// What the latest run wrote, in its actual shapes.
-  [[nodiscard]] std::vector<Tensor> outputs() const;
+  [[nodiscard]] std::vector<Tensor> outputs() const { return copy_outputs(session_); }
 
  private:
   [[nodiscard]] runtime::Buffers buffers() const;

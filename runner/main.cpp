@@ -8,6 +8,7 @@
 #include "runner/exit_status.h"
 #include "runner/inputs.h"
 #include "runner/run.h"
+#include "runner/worker/supervisor.h"
 #include "runtime/model.h"
 
 namespace kiln::runner {
@@ -59,6 +60,7 @@ int run_program(int argc, const char* const* argv) {
   });
 
   add_devices_command(program);
+  program.add_subcommand("worker", worker_purpose)->callback(supervise_worker);
   return parse_and_dispatch(program, argc, argv);
 }
 

@@ -55,6 +55,8 @@ enum class Outcome {
 
 const char* name_of(Outcome outcome);
 
+constexpr bool has_time(Outcome outcome) { return outcome == Outcome::ok || outcome == Outcome::hopeless; }
+
 struct Measurement {
   Outcome outcome = Outcome::ok;
   std::string detail;  ///< One line on what went wrong.
@@ -65,7 +67,7 @@ struct Measurement {
   std::vector<double> step_ms;        ///< For a profile: the median of each step.
   std::optional<double> peak_gflops;  ///< For a profile, if the module has a probe.
 
-  [[nodiscard]] bool has_time() const { return outcome == Outcome::ok || outcome == Outcome::hopeless; }
+  [[nodiscard]] bool has_time() const { return runner::has_time(outcome); }
 };
 
 }  // namespace kiln::runner

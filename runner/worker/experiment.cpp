@@ -1,0 +1,17 @@
+#include "runner/worker/experiment.h"
+
+namespace kiln::runner {
+
+const char* name_of(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::ok: return "ok";
+    case Outcome::hopeless: return "hopeless";
+    case Outcome::wrong: return "wrong";
+    case Outcome::crashed: return "crashed";
+    case Outcome::hung: return "hung";
+    case Outcome::refused: break;
+  }
+  return "refused";
+}
+
+}  // namespace kiln::runner
