@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runner/worker/experiment.h"
@@ -56,5 +57,19 @@ struct Record {
 
   bool operator==(const Record&) const = default;
 };
+
+/// How every record that Kiln writes begins. Its value is the format's version.
+constexpr std::string_view record_opening = R"({"kiln_log":)";
+
+const char* name_of(Record::Kind kind);
+
+/// For example "direct rows=6 vectors=2".
+std::string describe(const Choice& choice);
+
+/// One line of JSON, without its end.
+std::string print_record(const Record& record);
+
+/// Nothing if the text is a JSON object that stops short. Throws `InputError` for anything else that is not a record.
+std::optional<Record> parse_record(std::string_view text);
 
 }  // namespace kiln::autotune

@@ -2,19 +2,83 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
+#include <utility>
+#include <variant>
+#include <vector>
 
+#include "ir/error.h"
+#include "runner/worker/messages.h"
 #include "runtime/abi.h"
 
 namespace kiln::autotune {
 
+class Connection;
+
+/// Receives a line about a lost connection.
+using Warn = std::function<void(const std::string&)>;
+
 struct RunnerOptions {
   abi::Device api = abi::Device::cpu;  ///< The target's kind of GPU, if any.
   std::string device;                  ///< As `--device`.
-  /// Receives a line about each lost connection, on the thread that called. May be empty.
-  std::function<void(const std::string&)> warn;
+  Warn warn;                           ///< Called on the thread that asked for the work. May be empty.
+
+  /// A busy worker sends heartbeats, so this much silence means that it is lost. Logging in may take three times as
+  /// long.
+  double patience_seconds = 20;
+  /// The pause before each attempt to reconnect. Together they give a board the time to restart.
+  std::vector<double> retry_seconds = {0, 1, 2, 4, 8, 15, 30};
 };
 
-class Runner {};
+/// A runner stayed lost through every retry.
+class RunnerLost : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// The command for a worker on this machine: the `kiln-run` beside this program, or else this program.
+std::string local_worker_command();
+
+/// One thread at a time may use it. Every failure is an `InputError` that names the command.
+class Runner {
+ public:
+  /// Connects. A command that has never worked is not retried.
+  Runner(std::string command, RunnerOptions options);
+  ~Runner();
+
+  [[nodiscard]] const std::string& command() const { return command_; }
+  [[nodiscard]] const runner::Machine& machine() const { return machine_; }
+
+  void set_warn(Warn warn) { options_.warn = std::move(warn); }
+
+  /// One measurement for each candidate. If the reference itself fails, all are `refused`.
+  std::vector<runner::Measurement> measure(const runner::Experiment& experiment);
+
+  std::vector<runner::Tensor> run(const runner::RunRequest& request);
+  runner::BenchResult bench(const runner::BenchRequest& request);
+
+ private:
+  template <typename Request>
+  using Reply = std::variant<typename Request::Answer, runner::Casualty>;
+
+  runner::Machine connect();
+  void reconnect();
+  std::string disconnect(const std::string& reason);
+
+  template <typename Request>
+  Reply<Request> ask_once(const Request& request);
+  template <typename Request>
+  Reply<Request> ask(const Request& request);
+  template <typename Answer>
+  Answer answer_in(std::variant<Answer, runner::Casualty> reply) const;
+
+  [[nodiscard]] std::string label() const;
+
+  std::string command_;
+  RunnerOptions options_;
+  std::unique_ptr<Connection> connection_;  ///< Null while it is lost.
+  runner::Machine machine_;
+};
 
 }  // namespace kiln::autotune

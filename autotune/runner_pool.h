@@ -19,7 +19,7 @@ class RunnerPool {
  public:
   /// Connects to each of the `--runner` commands, or without any to a worker on this machine. Throws `InputError` if
   /// one cannot be reached, or if their devices differ.
-  RunnerPool(const std::vector<std::string>& commands, const RunnerOptions& options);
+  RunnerPool(const std::vector<std::string>& commands, RunnerOptions options);
 
   [[nodiscard]] const runner::Machine& machine() const { return machine_; }
   [[nodiscard]] size_t size() const { return runners_.size(); }

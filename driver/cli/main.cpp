@@ -7,12 +7,14 @@
 #include <string>
 
 #include "driver/cli/commands.h"
+#include "driver/cli/log_commands.h"
 #include "driver/cli/targets.h"
 #include "driver/cli/usage_error.h"
 #include "driver/cli/values.h"
 #include "runner/command_line.h"
 #include "runner/exit_status.h"
 #include "runner/text.h"
+#include "runner/worker/supervisor.h"
 
 namespace kiln::cli {
 namespace {
@@ -170,6 +172,25 @@ void add_emit(CLI::App& program, Arguments& arguments) {
   command.callback([&] { emit_command(arguments); });
 }
 
+void add_log(CLI::App& program, LogArguments& arguments) {
+  CLI::App& log = *program.add_subcommand("log", "Show, merge or shrink tuning logs")->require_subcommand(1);
+  const auto add = [&](const std::string& name, const std::string& purpose, auto* act) -> CLI::App& {
+    CLI::App& command = *log.add_subcommand(name, purpose);
+    command.add_option("LOG", arguments.logs, "Logs from `kiln tune`")->type_name("FILE")->required();
+    return *command.callback([&arguments, act] { act(arguments, std::cout); });
+  };
+  add("show", "List each kernel's trials, failures and best schedule", show_logs);
+  for (CLI::App* command : {&add("merge", "Write every record once", merge_logs),
+                            &add("best", "Write only the records that compiling uses", pick_best_of_logs)}) {
+    add_value(*command, "-o,--output", "FILE", "A log to add them to, which loses nothing (default: standard output)",
+              [&](const std::string& text) { arguments.output = text; });
+  }
+  log.footer(R"(Examples:
+  kiln log show board.jsonl
+  kiln log merge shard-*.jsonl -o board.jsonl
+  kiln log best board.jsonl -o small.jsonl)");
+}
+
 int run_program(int argc, const char* const* argv) {
   CLI::App program("Kiln compiles ONNX models to fast native code.", "kiln");
   program.require_subcommand(1);
@@ -185,7 +206,10 @@ Exit status: 0 success, 1 bad input, 2 bad usage, 70 a bug in Kiln.)");
   for (const auto add_command : {add_compile, add_run, add_bench, add_inspect, add_emit}) {
     add_command(program, arguments);
   }
+  LogArguments log_arguments;
+  add_log(program, log_arguments);
   runner::add_devices_command(program);
+  program.add_subcommand("worker", runner::worker_purpose)->callback(runner::supervise_worker);
   try {
     return runner::parse_and_dispatch(program, argc, argv);
   } catch (const UsageError& error) {
