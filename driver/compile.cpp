@@ -8,6 +8,7 @@
 #include "codegen/cpu.h"
 #include "codegen/gpu.h"
 #include "driver/inputs/conversion.h"
+#include "driver/merge_launches.h"
 #include "driver/nvrtc.h"
 #include "driver/peak_probe.h"
 #include "driver/report.h"
@@ -50,7 +51,7 @@ class KernelSet {
       dump.write("stages", print_stages(computation.output));
       observer = [dump](std::string_view pass, const Kernel& kernel) mutable { dump.write(pass, to_string(kernel)); };
     }
-    OrRefusal<Kernel> lowered = lower("kernel", computation, observer);
+    OrRefusal<Kernel> lowered = step.kernel ? *step.kernel : lower("kernel", computation, observer);
     if (const auto* refusal = std::get_if<Refusal>(&lowered)) {
       fail_internally(fmt::format("the default schedule of {} is infeasible: {}", name, refusal->reason));
     }
@@ -173,6 +174,7 @@ Compilation compile_program(Program program, const CompileOptions& options) {
   if (const std::string fallbacks = describe_fallbacks(program); !fallbacks.empty())
     compilation.notes.push_back("running on the CPU: " + fallbacks);
 
+  merge_launches(program);
   ModuleContents& contents = compilation.contents;
   KernelSet cpu_kernels(options);
   KernelSet gpu_kernels(options);

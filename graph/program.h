@@ -53,6 +53,8 @@ struct Step {
   Explanation explanation;
   Device device = Device::cpu;  ///< Where a kernel runs, or a copy arrives.
   uint64_t copied_bytes = 0;
+  bool joins_wave = false;       ///< Whether it may run at the same time as the step before. See `order_in_waves`.
+  std::optional<Kernel> kernel;  ///< If set, it is finished, and takes the operands in place of the computation.
 
   [[nodiscard]] Kind kind() const {
     if (computation) return Kind::kernel;

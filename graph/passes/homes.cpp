@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/passes/order_in_waves.h"
+
 namespace kiln {
 
 Homes::Homes(const Graph& graph, const StoragePlan& storage, Program& program)
@@ -66,6 +68,7 @@ std::pair<Binding, Location> Homes::bind(const Tensor& value, const std::string&
 }
 
 void Homes::finish() && {
+  order_in_waves(program_.steps, gpu_.lifetimes);
   program_.arena_bytes = plan_arena(cpu_);
   program_.gpu_arena_bytes = plan_arena(gpu_);
   program_.constants = std::move(cpu_.constants);

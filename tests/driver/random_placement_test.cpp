@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "driver/merge_launches.h"
 #include "graph/passes/block_channels.h"
 #include "graph/passes/choose_layouts.h"
 #include "graph/passes/inline_views.h"
@@ -62,7 +63,8 @@ void expect_exactly_the_needed_transfers(const Graph& graph, const std::vector<G
   EXPECT_THAT(unread_arrivals.size(), 0) << "copies that nothing reads";
 }
 
-void expect_agreement(const Program& program, const RandomModel& model, double tolerance) {
+void expect_agreement(Program program, const RandomModel& model, double tolerance) {
+  merge_launches(program);
   std::vector<Array> inputs;
   for (const auto& [name, value] : model.snippet.inputs) inputs.push_back(value);
   const std::vector<Array> actual = run_steps(program, inputs);

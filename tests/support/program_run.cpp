@@ -4,7 +4,6 @@
 #include <array>
 #include <cstring>
 
-#include "ir/traversal.h"
 #include "passes/lower.h"
 
 namespace kiln::test {
@@ -48,7 +47,7 @@ class Machine {
 
   void run(const Step& step) {
     if (step.computation) {
-      launch(step, std::get<Kernel>(lower("kernel", *step.computation)));
+      launch(step, step.kernel ? *step.kernel : std::get<Kernel>(lower("kernel", *step.computation)));
     } else if (step.kind() == Step::Kind::copy) {
       std::ranges::copy(memory(step.operands[1], step.copied_bytes, other_than(step.device)),
                         memory(step.operands[0], step.copied_bytes, step.device).begin());
@@ -69,17 +68,22 @@ class Machine {
 
   void launch(const Step& step, const Kernel& kernel) {
     std::vector<Array> arguments;
+    std::vector<std::vector<std::byte>> before;
     for (size_t i = 0; i < step.operands.size(); ++i) {
       const Tensor& parameter = kernel.parameters[i];
       ensure(step.device == Device::gpu || parameter.type() != float16, "the CPU is given float16");
       const std::span<std::byte> bytes = arguments.emplace_back(parameter.type(), parameter.capacity()).bytes();
       std::ranges::copy(memory(step.operands[i], bytes.size(), step.device), bytes.begin());
+      before.emplace_back(bytes.begin(), bytes.end());
     }
     interpret(kernel, arguments);
     for (size_t i = 0; i < arguments.size(); ++i) {
-      if (!writes(kernel.body, kernel.parameters[i])) continue;
-      const std::span<std::byte> result = arguments[i].bytes();
-      std::ranges::copy(result, memory(step.operands[i], result.size(), step.device).begin());
+      // Operands may overlap, though the elements that are written through them do not.
+      const std::span<std::byte> after = arguments[i].bytes();
+      const std::span<std::byte> home = memory(step.operands[i], after.size(), step.device);
+      for (size_t byte = 0; byte < after.size(); ++byte) {
+        if (after[byte] != before[i][byte]) home[byte] = after[byte];
+      }
     }
   }
 
