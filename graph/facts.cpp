@@ -56,6 +56,7 @@ void Facts::note_ceiling(const Tensor& value, const Tensor& ceiling) { ceilings_
 Expr Facts::element(const Tensor& value, const Index& index) const { return traced(value[index]); }
 
 Expr Facts::ceiling(const Tensor& value, const Index& index) const {
+  if (value.is_extent()) return value[{}];
   const auto found = ceilings_.find(value);
   if (found == ceilings_.end()) return value.range().max;
   const Expr ceiling = inline_load(found->second[index]);
@@ -133,7 +134,6 @@ Expr Facts::ceiling_of(const Expr& element, const Tensor& definition) const {
   if (const auto found = std::ranges::find(axes, element); found != axes.end()) {
     return definition.extent(found - axes.begin()) - 1;
   }
-  if (element.op() == Op::load && element.tensor().is_extent()) return element;
   if (element.op() == Op::load && predicate_of(element).is(1)) return ceiling(element.tensor(), index_of(element));
   if (element.op() == Op::cast && element.operand(0).type().is_signed() &&
       element.range() == element.operand(0).range()) {

@@ -15,7 +15,7 @@ struct GivenInput {
   Array value;
 };
 
-/// What the user knows about a model's inputs beyond what the file says.
+/// What the user knows about a model's inputs beyond what the file says, and which outputs are wanted.
 struct ImportOptions {
   std::map<std::string, std::vector<int64_t>> shapes;  ///< From `--shape`.
   std::map<std::string, Array> constants;              ///< From `--const`. These stop being inputs.
@@ -23,6 +23,8 @@ struct ImportOptions {
   /// The tensors of the run that this compilation is for. They fix open dimensions. One whose values decide a shape
   /// or an axis is taken as a constant, but stays among the module's inputs, so the caller passes all of them.
   std::vector<GivenInput> samples;
+
+  std::vector<std::string> outputs;  ///< From `--outputs`. Values that replace the model's own outputs.
 };
 
 }  // namespace kiln

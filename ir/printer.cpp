@@ -244,7 +244,9 @@ std::string to_string(const Kernel& kernel) {
 
 std::string describe(const Tensor& tensor) {
   std::vector<std::string> extents;
-  for (const Expr& extent : tensor.shape()) extents.push_back(to_string(extent));
+  for (const Expr& extent : tensor.shape()) {
+    extents.push_back(fmt::format("{}{}", extent.as_integer() ? "" : "0..", extent.range().max));
+  }
   return fmt::format("{}[{}]", to_string(tensor.type()), fmt::join(extents, ","));
 }
 

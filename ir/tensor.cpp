@@ -43,7 +43,14 @@ std::vector<int64_t> Tensor::capacity() const {
   return extents;
 }
 
-int64_t Tensor::element_capacity() const { return element_count(capacity()); }
+int64_t Tensor::element_capacity() const {
+  // Several dimensions with no useful bound can multiply past any limit, though the actual sizes are small.
+  int64_t count = 1;
+  for (const int64_t extent : capacity()) {
+    count = extent > 0 && count > max_tensor_elements / extent ? max_tensor_elements : count * extent;
+  }
+  return count;
+}
 
 bool Tensor::has_fixed_shape() const {
   return std::ranges::all_of(shape(), [](const Expr& extent) { return extent.as_integer().has_value(); });
@@ -138,9 +145,10 @@ Tensor make_tensor(std::string name, Shape shape, Stage stage) {
 Tensor make_tensor(TensorNode node) {
   node.serial = next_serial();
   for (const Expr& extent : node.shape) ensure(extent.type() == int64, "an extent is not an index");
-  Tensor tensor(std::make_shared<const TensorNode>(std::move(node)));
-  element_count(tensor.capacity());  // Refuses a size that would overflow later.
-  return tensor;
+  std::vector<int64_t> fixed;
+  for (const Expr& extent : node.shape) fixed.push_back(extent.as_integer().value_or(1));
+  element_count(fixed);  // Refuses a size that would overflow later.
+  return Tensor(std::make_shared<const TensorNode>(std::move(node)));
 }
 
 Expr load(const Tensor& tensor, const Index& index, const Expr& predicate) {

@@ -74,12 +74,13 @@ Expr Call::scalar_input(size_t position, Type type) {
 }
 
 std::vector<Expr> Call::list_input(size_t position) {
+  constexpr int64_t most_entries = int64_t{1} << 20;
   const Tensor value = input(position, Types::indices);
   expect(value.rank() <= 1, "input {} is {}, but must be a list", position, describe(value));
-  const std::optional<int64_t> length = volume(value.shape()).as_integer();
-  if (!length) throw ValueNeeded(position);
+  const int64_t length = fixed_extent(volume(value.shape()));
+  expect(length <= most_entries, "input {} is {}, which is too long for a list", position, describe(value));
   std::vector<Expr> elements;
-  for (int64_t k = 0; k < *length; ++k) {
+  for (int64_t k = 0; k < length; ++k) {
     elements.push_back(widened(knowledge_->element(value, Index(value.rank(), k))));
   }
   return elements;
@@ -124,6 +125,12 @@ Integers Call::integers_input(size_t position) {
 std::optional<Integers> Call::attribute_or_input(std::string_view name, size_t position, int64_t input_since) {
   if (opset_ < input_since) return optional_attribute<Integers>(name);
   return has_input(position) ? std::optional(integers_input(position)) : std::nullopt;
+}
+
+std::optional<std::vector<Expr>> Call::attribute_or_list(std::string_view name, size_t position, int64_t input_since) {
+  if (opset_ >= input_since) return has_input(position) ? std::optional(list_input(position)) : std::nullopt;
+  const std::optional<Integers> list = optional_attribute<Integers>(name);
+  return list ? std::optional(to_shape(*list)) : std::nullopt;
 }
 
 const Attribute* Call::read_attribute(std::string_view name, const Attribute& example) {

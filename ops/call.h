@@ -72,6 +72,8 @@ class Call {
   Integers integers_input(size_t position);
   /// A list that was the attribute `name` until it became an input in `input_since`.
   std::optional<Integers> attribute_or_input(std::string_view name, size_t position, int64_t input_since);
+  /// Likewise, for a list that may be known only at run time.
+  std::optional<std::vector<Expr>> attribute_or_list(std::string_view name, size_t position, int64_t input_since);
 
   /// `T` is one of the types of `Attribute`.
   template <typename T>

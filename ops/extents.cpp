@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ir/affine.h"
+#include "ir/array.h"
 #include "ir/traversal.h"
 
 namespace kiln {
@@ -105,7 +106,21 @@ Expr greater(const Expr& a, const Expr& b) {
 
 Expr as_extent(const Expr& value) {
   if (const auto known = value.as_integer()) return std::max<int64_t>(*known, 0);
+  if (value.range().min >= 0 && value.range().max <= max_tensor_elements && !reads_data(value)) return value;
   return make_extent(value, std::clamp<int64_t>(value.range().max, 0, unbounded_capacity));
+}
+
+Expr same_shape(const Shape& a, const Shape& b) {
+  Expr holds = truth(a.size() == b.size());
+  for (size_t d = 0; d < std::min(a.size(), b.size()); ++d) holds = holds && equal(a[d], b[d]);
+  return holds;
+}
+
+Shape common_shape(const Shape& a, const Shape& b) {
+  const auto doubt = [](const Expr& extent) { return extent.as_integer() ? -1 : extent.range().max; };
+  Shape shape;
+  for (size_t d = 0; d < a.size(); ++d) shape.push_back(std::ranges::min(a[d], b[d], {}, doubt));
+  return shape;
 }
 
 std::optional<Expr> exact_quotient(const Shape& dividend, const Shape& divisor) {

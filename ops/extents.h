@@ -22,6 +22,11 @@ Expr greater(const Expr& a, const Expr& b);
 /// `value` as a dimension, with the least capacity that its range allows. A negative value gives 0.
 Expr as_extent(const Expr& value);
 
+/// Whether shapes are the same in a run. It is a constant if they are fixed, or the very same, or differ in rank.
+Expr same_shape(const Shape& a, const Shape& b);
+/// Of two shapes that are required to be equal, the better known of each dimension.
+Shape common_shape(const Shape& a, const Shape& b);
+
 /// The volume of `dividend` over that of `divisor`, if all the divisor's factors cancel.
 ///
 ///   [n, 21, 4] over [3n]    =>    28

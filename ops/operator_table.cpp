@@ -41,8 +41,11 @@ const std::vector<Family>& families() {
 }
 
 void check_size(const Tensor& tensor) {
-  check_shape(tensor.capacity());
-  if (tensor.element_capacity() * tensor.type().bytes() > max_tensor_gibibytes << 30) {
+  // A size that depends on data is limited by the session's memory instead.
+  Integers least;
+  for (const Expr& extent : tensor.shape()) least.push_back(extent.as_integer().value_or(0));
+  check_shape(least);
+  if (element_count(least) * tensor.type().bytes() > max_tensor_gibibytes << 30) {
     throw InputError(
         fmt::format("{} is beyond the limit of {} GiB for one tensor", describe(tensor), max_tensor_gibibytes),
         "use smaller inputs");

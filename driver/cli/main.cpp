@@ -59,6 +59,11 @@ void add_model(CLI::App& command, ModelArgument& model, const std::string& help)
             [&](const std::string& text) { model.constants.push_back(runner::parse_input_argument(text)); })
       ->take_all()
       ->group(group);
+  add_value(command, "--outputs", "A,B", "Cut the graph at these values, which become its outputs",
+            [&](const std::string& text) { model.outputs.push_back(text); })
+      ->delimiter(',')
+      ->take_all()
+      ->group(group);
   add_value(command, "--dump-ir", "DIR", "Write the graph and every kernel after each pass",
             [&](const std::string& text) { model.dump_directory = text; })
       ->group(group);

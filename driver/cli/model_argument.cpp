@@ -95,6 +95,7 @@ void refuse_compile_options(const ModelArgument& model) {
   if (model.target) refuse_for_module("--target", model.path);
   if (!model.shapes.empty()) refuse_for_module("--shape", model.path);
   if (!model.constants.empty()) refuse_for_module("--const", model.path);
+  if (!model.outputs.empty()) refuse_for_module("--outputs", model.path);
   if (model.prefers_half.has_value()) refuse_for_module("--precision", model.path);
   if (!model.cpu_ops.empty()) refuse_for_module("--cpu-ops", model.path);
   if (model.dump_directory) refuse_for_module("--dump-ir", model.path);
@@ -119,6 +120,7 @@ CompileOptions compile_options(const ModelArgument& model) {
     options.target.gpu->prefers_half = true;
   }
 
+  options.import.outputs = model.outputs;
   const auto repeated = [](std::string_view option, const std::string& name) {
     return UsageError(fmt::format("{} names the input '{}' twice", option, name), "keep one of them");
   };

@@ -22,6 +22,7 @@ struct ModelArgument {
   std::optional<Target> target;
   std::vector<NamedShape> shapes;
   std::vector<runner::InputArgument> constants;
+  std::vector<std::string> outputs;
   std::optional<std::filesystem::path> dump_directory;
   std::optional<bool> prefers_half;  ///< From `--precision`.
   OperatorSet cpu_ops;

@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "graph/onnx/file_format.h"
+#include "graph/onnx/node_order.h"
 #include "graph/onnx/tensor_proto.h"
 #include "ops/operator_table.h"
 #include "ops/operators/checks.h"
@@ -99,6 +100,8 @@ Attribute convert(onnx::AttributeProto& attribute, const std::filesystem::path& 
   }
 }
 
+ModelGraph convert(onnx::GraphProto& proto, const std::filesystem::path& folder);
+
 ModelNode convert(onnx::NodeProto& proto, const std::filesystem::path& folder) {
   ModelNode node{proto.name().empty() && proto.output_size() > 0 ? proto.output(0) : proto.name(),
                  is_standard(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
@@ -107,29 +110,37 @@ ModelNode convert(onnx::NodeProto& proto, const std::filesystem::path& folder) {
   for (auto& attribute : *proto.mutable_attribute()) {
     const bool is_new = node.attributes.emplace(attribute.name(), convert(attribute, folder)).second;
     expect(is_new, "node '{}' has the attribute '{}' twice", node.name, attribute.name());
+    if (attribute.type() != onnx::AttributeProto::GRAPH) continue;
+    ModelGraph& graph = node.graphs.emplace_back(convert(*attribute.mutable_g(), folder));
+    graph.attribute = attribute.name();
+    graph.captures = undefined_names(graph);
   }
   return node;
+}
+
+ModelGraph convert(onnx::GraphProto& proto, const std::filesystem::path& folder) {
+  ModelGraph graph;
+  for (const auto& output : proto.output()) graph.outputs.push_back(output.name());
+  for (auto& node : *proto.mutable_node()) graph.nodes.push_back(convert(node, folder));
+  for (auto& tensor : *proto.mutable_initializer()) {
+    const auto [entry, is_new] = graph.initializers.try_emplace(tensor.name());
+    expect(is_new, "the initializer '{}' is defined twice", tensor.name());
+    entry->second = take_elements<std::variant<Array, InputError>>(tensor, folder);
+  }
+  for (const auto& input : proto.input()) {
+    if (!graph.initializers.contains(input.name())) graph.inputs.push_back(input.name());
+  }
+  for (const auto& tensor : proto.sparse_initializer()) {
+    graph.initializers.emplace(tensor.values().name(), InputError("it is sparse", "store it as a dense tensor"));
+  }
+  return graph;
 }
 
 }  // namespace
 
 Model read_model(const std::filesystem::path& path) {
   onnx::ModelProto proto = parse(path);
-  onnx::GraphProto& graph = *proto.mutable_graph();
-  const std::filesystem::path folder = path.parent_path();
-
-  Model model{opset_of(proto), inputs_of(graph)};
-  for (const auto& output : graph.output()) model.outputs.push_back(output.name());
-  for (auto& node : *graph.mutable_node()) model.nodes.push_back(convert(node, folder));
-  for (auto& tensor : *graph.mutable_initializer()) {
-    const auto [entry, is_new] = model.initializers.try_emplace(tensor.name());
-    expect(is_new, "the initializer '{}' is defined twice", tensor.name());
-    entry->second = take_elements<std::variant<Array, InputError>>(tensor, folder);
-  }
-  for (const auto& tensor : graph.sparse_initializer()) {
-    model.initializers.emplace(tensor.values().name(), InputError("it is sparse", "store it as a dense tensor"));
-  }
-  return model;
+  return {opset_of(proto), inputs_of(proto.graph()), convert(*proto.mutable_graph(), path.parent_path())};
 }
 
 std::vector<ModelInput> read_model_inputs(const std::filesystem::path& path) { return inputs_of(parse(path).graph()); }

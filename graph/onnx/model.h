@@ -24,21 +24,31 @@ struct ModelInput {
   std::optional<std::vector<Dimension>> shape;  ///< Nothing if even the rank is open.
 };
 
+struct ModelGraph;
+
 struct ModelNode {
   std::string name;                  ///< A node without one goes by its first output.
   std::string op_type;               ///< Prefixed with its domain, unless that is the standard one.
   std::vector<std::string> inputs;   ///< An empty name is an optional one that is left out.
   std::vector<std::string> outputs;  ///< Likewise.
   Attributes attributes;
+  std::vector<ModelGraph> graphs;  ///< The attributes that are graphs. `attributes` has only their names.
+};
+
+struct ModelGraph {
+  std::string attribute;            ///< The one that holds it; empty for the main graph.
+  std::vector<std::string> inputs;  ///< Without those that have an initializer.
+  std::vector<std::string> outputs;
+  std::vector<ModelNode> nodes;  ///< In the file's order.
+  /// One that cannot be read is an error only if it is used.
+  std::unordered_map<std::string, std::variant<Array, InputError>> initializers;
+  std::vector<std::string> captures;  ///< The names that a nested graph takes from the graphs around it.
 };
 
 struct Model {
   int64_t opset = 0;
   std::vector<ModelInput> inputs;  ///< Without those that have an initializer.
-  std::vector<std::string> outputs;
-  std::vector<ModelNode> nodes;  ///< In the file's order.
-  /// One that cannot be read is an error only if it is used.
-  std::unordered_map<std::string, std::variant<Array, InputError>> initializers;
+  ModelGraph graph;
 };
 
 /// Both throw `InputError`, without the path in front.

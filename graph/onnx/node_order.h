@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "graph/onnx/model.h"
@@ -8,6 +9,9 @@ namespace kiln {
 
 /// The nodes that the outputs need, producers first, and otherwise in the file's order.
 /// Throws `InputError` on a cycle, and on a value that is defined twice or never.
-std::vector<const ModelNode*> needed_nodes(const Model& model);
+std::vector<const ModelNode*> needed_nodes(const ModelGraph& graph);
+
+/// The names that the graph and those nested in it use but do not define, in order of first use.
+std::vector<std::string> undefined_names(const ModelGraph& graph);
 
 }  // namespace kiln

@@ -34,8 +34,10 @@ Tensor leaky_relu(Call& call) {
 Tensor parametric_relu(Call& call) {
   const Tensor input = call.input(0, Types::numbers);
   const Tensor slopes = call.input(1, input.type());
-  check_broadcasts_to(slopes, input.shape());
-  return elementwise(input, slopes, [](const Expr& x, const Expr& slope) { return select(x < 0, x * slope, x); });
+  check_broadcasts_to(call, slopes, input.shape());
+  return compute(input.shape(), [&](const Index& i) {
+    return select(input[i] < 0, input[i] * broadcast_element(slopes, i, input.shape()), input[i]);
+  });
 }
 
 Tensor thresholded_relu(Call& call) {

@@ -22,7 +22,7 @@ Expr sign(const Expr& x) { return select(x > 0, 1, select(x < 0, -1, x)); }
 template <Op op>
 Tensor binary(Call& call) {
   const Tensor left = call.input(0, Types::numbers);
-  return elementwise(left, call.input(1, left.type()),
+  return elementwise(call, left, call.input(1, left.type()),
                      [](const Expr& a, const Expr& b) { return operate(op, {a, b}); });
 }
 
@@ -30,7 +30,7 @@ Tensor raise(Call& call) {
   const Tensor bases = call.input(0, Types::signed_numbers);
   const Tensor exponents = call.input(1, Types::numbers);
   const Array* known = call.known_input(1);
-  return elementwise(bases, exponents, [&](const Expr& base, const Expr& exponent) {
+  return elementwise(call, bases, exponents, [&](const Expr& base, const Expr& exponent) {
     return known && known->size() == 1 ? power(base, known->reals()[0]) : power(base, exponent);
   });
 }
@@ -53,28 +53,29 @@ Tensor modulo(Call& call) {
   if (left.type() == float64) throw InputError("the remainder of float64 is not supported", "cast to float32 first");
   if (left.type().is_float()) {
     expect(has_sign_of_dividend, "fmod must be 1 for floats");
-    return elementwise(left, right, float_remainder);
+    return elementwise(call, left, right, float_remainder);
   }
-  return elementwise(left, right,
+  return elementwise(call, left, right,
                      [&](const Expr& a, const Expr& b) { return has_sign_of_dividend ? a - divide(a, b) * b : a % b; });
 }
 
-Tensor combined(Combiner combiner, const std::vector<Tensor>& operands) {
+Tensor combined(Call& call, Combiner combiner, const std::vector<Tensor>& operands) {
   Tensor result = operands[0];
   for (const Tensor& operand : std::span(operands).subspan(1)) {
-    result = elementwise(result, operand, [&](const Expr& a, const Expr& b) { return combine(combiner, a, b); });
+    result = elementwise(call, result, operand, [&](const Expr& a, const Expr& b) { return combine(combiner, a, b); });
   }
   return result;
 }
 
 template <Combiner combiner>
 Tensor variadic(Call& call) {
-  return combined(combiner, call.inputs(Types::numbers));
+  return combined(call, combiner, call.inputs(Types::numbers));
 }
 
 Tensor mean(Call& call) {
   const std::vector<Tensor> operands = call.inputs(Types::floats);
-  return elementwise(combined(Combiner::sum, operands), [&](const Expr& sum) { return sum / std::ssize(operands); });
+  return elementwise(combined(call, Combiner::sum, operands),
+                     [&](const Expr& sum) { return sum / std::ssize(operands); });
 }
 
 }  // namespace

@@ -1,13 +1,34 @@
 #include "ops/operators/checks.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "ir/array.h"
+#include "ops/extents.h"
 
 namespace kiln {
+namespace {
 
-InputError malformed(const std::string& cause) {
-  return {cause, "check the shapes of the inputs; if they are right, the model is invalid and must be exported again"};
+constexpr const char* malformed_remedy =
+    "check the shapes of the inputs; if they are right, the model is invalid and must be exported again";
+
+}  // namespace
+
+InputError malformed(const std::string& cause) { return {cause, malformed_remedy}; }
+
+void require_well_formed(Call& call, const Expr& rule, const std::string& cause) {
+  if (rule.is(0)) throw malformed(cause);
+  call.require(rule, cause, malformed_remedy);
+}
+
+std::string describe(const std::vector<Expr>& list) {
+  std::vector<std::string> entries;
+  for (const Expr& entry : list) {
+    const std::optional<int64_t> known = entry.as_integer();
+    entries.push_back(known ? std::to_string(*known) : "?");
+  }
+  return fmt::format("[{}]", fmt::join(entries, ","));
 }
 
 void check_shape(std::span<const int64_t> extents) {
@@ -20,9 +41,22 @@ void check_shape(std::span<const int64_t> extents) {
   expect(room > 0, "the shape {} is too large", to_string(extents));
 }
 
-Shape checked_shape(std::span<const int64_t> extents) {
-  check_shape(extents);
-  return to_shape(extents);
+Shape checked_shape(Call& call, const std::vector<Expr>& sizes) {
+  Shape shape;
+  Integers fixed;
+  Expr is_natural = truth(true);
+  Expr fits = truth(true);
+  for (const Expr& size : sizes) {
+    shape.push_back(as_extent(size));
+    fixed.push_back(size.as_integer().value_or(1));
+    is_natural = is_natural && 0 <= size;
+    fits = fits && size <= shape.back().range().max;
+  }
+  check_shape(fixed);
+  expect(call, is_natural, "the shape {} has a negative dimension", describe(sizes));
+  call.require(fits, fmt::format("the shape {} has a dimension beyond the limit of 2^30", describe(sizes)),
+               "check the values that it is computed from");
+  return shape;
 }
 
 void check_magnitudes(std::span<const int64_t> values, std::string_view what) {
@@ -46,10 +80,14 @@ std::vector<size_t> checked_axes(std::span<const int64_t> axes, size_t rank) {
   return result;
 }
 
+ExtentNeeded::ExtentNeeded(Expr needed)
+    : InputError("a dimension that this operator needs at compile time depends on data",
+                 "pad the tensor to a fixed size before this node"),
+      extent(std::move(needed)) {}
+
 int64_t fixed_extent(const Expr& extent) {
   if (const auto value = extent.as_integer()) return *value;
-  throw InputError("a dimension that this operator needs at compile time depends on data",
-                   "pad the tensor to a fixed size before this node");
+  throw ExtentNeeded(extent);
 }
 
 std::vector<int64_t> fixed_extents(const Shape& shape) {

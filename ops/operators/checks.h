@@ -10,6 +10,7 @@
 
 #include "ir/error.h"
 #include "ir/tensor.h"
+#include "ops/call.h"
 
 namespace kiln {
 
@@ -24,9 +25,23 @@ void expect(bool rule, fmt::format_string<const Arguments&...> cause, const Argu
   if (!rule) throw malformed(fmt::vformat(cause, fmt::make_format_args(arguments...)));
 }
 
+void require_well_formed(Call& call, const Expr& rule, const std::string& cause);
+
+/// Likewise for a rule on dimensions. If it cannot be decided now, it becomes a requirement, and whoever relies on it
+/// must stay in bounds even where it is false.
+template <typename... Arguments>
+void expect(Call& call, const Expr& rule, fmt::format_string<const Arguments&...> cause,
+            const Arguments&... arguments) {
+  if (!rule.is(1)) require_well_formed(call, rule, fmt::vformat(cause, fmt::make_format_args(arguments...)));
+}
+
+/// A list for messages, such as "[1,?,4]". What is known only at run time is a question mark.
+std::string describe(const std::vector<Expr>& list);
+
 /// Refuses negative extents, and shapes so large that their strides could overflow, even if they are empty.
 void check_shape(std::span<const int64_t> extents);
-Shape checked_shape(std::span<const int64_t> extents);
+/// Likewise for sizes that may be known only at run time.
+Shape checked_shape(Call& call, const std::vector<Expr>& sizes);
 
 /// Refuses a size, count or offset beyond any tensor's, so that sums of those that pass cannot overflow.
 void check_magnitudes(std::span<const int64_t> values, std::string_view what);
@@ -36,7 +51,12 @@ size_t checked_axis(int64_t axis, size_t rank);
 /// Likewise for a list, which must not name an axis twice.
 std::vector<size_t> checked_axes(std::span<const int64_t> axes, size_t rank);
 
-/// For operators that need a number at compile time.
+struct ExtentNeeded : InputError {
+  explicit ExtentNeeded(Expr needed);
+  Expr extent;
+};
+
+/// For operators that need a number at compile time. Throws `ExtentNeeded`.
 int64_t fixed_extent(const Expr& extent);
 std::vector<int64_t> fixed_extents(const Shape& shape);
 

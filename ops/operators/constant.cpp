@@ -1,8 +1,9 @@
-// Operators whose results are known at compile time.
+// Operators whose results follow from attributes, shapes and a few numbers.
 
 #include <algorithm>
 #include <cmath>
 
+#include "ops/extents.h"
 #include "ops/operators/checks.h"
 #include "ops/operators/families.h"
 #include "ops/operators/views.h"
@@ -30,7 +31,9 @@ Tensor constant_of_shape(Call& call) {
   const Array value = call.attribute("value", Array(float32, {}));
   expect(value.size() == 1, "the value has {} elements, but must have one", value.size());
   const Tensor scalar = call.make_constant(value.reshaped({}));
-  return compute(checked_shape(call.integers_input(0)), [&](const Index&) { return scalar[{}]; });
+  const std::vector<Expr> sizes = call.list_input(0);
+  call.prefer_constant(0);
+  return compute(checked_shape(call, sizes), [&](const Index&) { return scalar[{}]; });
 }
 
 Tensor shape_of(Call& call) {
@@ -39,7 +42,8 @@ Tensor shape_of(Call& call) {
   const auto position = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
   const int64_t start = position(call.attribute("start", 0));
   const int64_t end = std::max(start, position(call.attribute("end", rank)));
-  return call.make_constant(Array::of_integers({end - start}, fixed_extents(slice_of(x.shape(), start, end))));
+  if (start == end) return call.make_constant(Array(int64, {0}));
+  return compute({end - start}, [&](const Index& i) { return choose(slice_of(x.shape(), start, end), i[0]); });
 }
 
 Tensor size_of(Call& call) {
@@ -47,29 +51,36 @@ Tensor size_of(Call& call) {
   return compute({}, [&](const Index&) { return volume(x.shape()); });
 }
 
-/// The difference of two int64 values always fits a uint64.
-double integer_steps(int64_t start, int64_t limit, int64_t delta) {
-  if (delta > 0 ? limit <= start : limit >= start) return 0;
-  const auto distance = [](int64_t a, int64_t b) { return uint64_t{0} + std::max(a, b) - std::min(a, b); };
-  const uint64_t steps = (distance(start, limit) - 1) / distance(delta, 0) + 1;
-  return static_cast<double>(steps);
+/// How many steps of `delta` stay short of `limit`. It is negative if they lead away.
+Expr step_count(const Expr& start, const Expr& limit, const Expr& delta) {
+  if (start.type().is_float()) {
+    return cast(int64, ceil((cast(float64, limit) - cast(float64, start)) / cast(float64, delta)));
+  }
+  const Expr first = widened(start);
+  const Expr end = widened(limit);
+  const Expr step = widened(delta);
+  if (first.range().is_bounded() && end.range().is_bounded() && step.range().is_bounded() && step.range().min > 0) {
+    return ceil_divide(end - first, step);
+  }
+  // The difference of two int64 values always fits a uint64.
+  const auto distance = [](const Expr& a, const Expr& b) { return cast(uint64, max(a, b)) - cast(uint64, min(a, b)); };
+  const Expr steps = min(divide(distance(first, end) - 1, distance(step, 0)), max_tensor_elements);
+  return select(select(step > 0, first < end, end < first), cast(int64, steps) + 1, 0);
 }
 
 Tensor range(Call& call) {
   call.dismiss("stash_type");  // It applies only to 16-bit floats.
   const Type type = call.input(0, Types::signed_numbers).type();
   const Expr start = call.scalar_input(0, type);
-  call.scalar_input(1, type);
+  const Expr limit = call.scalar_input(1, type);
   const Expr delta = call.scalar_input(2, type);
+  for (const size_t position : {0, 1, 2}) call.prefer_constant(position);
 
-  const auto real = [&](size_t position) { return call.constant_input(position, Types::any).reals()[0]; };
-  const auto integer = [&](size_t position) { return call.constant_input(position, Types::any).integers()[0]; };
-  expect(real(2) != 0, "delta is 0");
-  const double steps =
-      type.is_float() ? std::ceil((real(1) - real(0)) / real(2)) : integer_steps(integer(0), integer(1), integer(2));
-  expect(steps <= max_tensor_elements, "the range would have {} elements", steps);
-  const auto count = static_cast<int64_t>(std::max(steps, 0.0));
-  return compute({count}, [&](const Index& i) { return start + cast(type, i[0]) * delta; });
+  expect(call, !equal(delta, 0), "delta is 0");
+  if (type.is_float()) expect(call, !is_nan((limit - start) / delta), "the number of elements is NaN");
+  const Expr count = greater(step_count(start, limit, delta), 0);
+  expect(count.as_integer().value_or(0) <= max_tensor_elements, "the range would have too many elements");
+  return compute(checked_shape(call, {count}), [&](const Index& i) { return start + cast(type, i[0]) * delta; });
 }
 
 }  // namespace

@@ -3,17 +3,23 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/array.h"
 #include "ir/printer.h"
 #include "ops/operators/checks.h"
 
 namespace kiln {
 namespace {
 
-std::string shape_text(const Shape& shape) {
-  std::vector<int64_t> capacity;
-  for (const Expr& extent : shape) capacity.push_back(extent.range().max);
-  return to_string(capacity);
+/// Whether `extent` is what broadcasting `other` with something gave, so that doing it again would change nothing.
+bool absorbs(const Expr& extent, const Expr& other) {
+  if (extent == other || other.is(1)) return true;
+  return extent.op() == Op::select && extent.operand(0) == equal(extent.operand(2), 1) &&
+         (absorbs(extent.operand(1), other) || absorbs(extent.operand(2), other));
+}
+
+Expr broadcast_extent(const Expr& a, const Expr& b) {
+  if (a.is(1) || b.is(1)) return a.is(1) ? b : a;
+  if (a.as_integer() || absorbs(a, b)) return a;
+  return b.as_integer() || absorbs(b, a) ? b : select(equal(a, 1), b, a);
 }
 
 Expr repeated_product(const Expr& base, int64_t count) {
@@ -46,40 +52,52 @@ Expr integer_power(const Expr& base, const Expr& exponent) {
 
 }  // namespace
 
-Shape broadcast_shape(const Shape& a, const Shape& b) {
+Shape broadcast_shape(Call& call, const Shape& a, const Shape& b) {
   const bool a_is_longer = a.size() >= b.size();
   Shape result = a_is_longer ? a : b;
   const Shape& shorter = a_is_longer ? b : a;
+  Expr fits = truth(true);
   for (size_t d = 0; d < shorter.size(); ++d) {
     Expr& extent = result[result.size() - shorter.size() + d];
-    if (extent.is(1)) extent = shorter[d];
-    if (shorter[d] != extent && !shorter[d].is(1)) {
-      throw malformed(fmt::format("the shapes {} and {} do not broadcast", shape_text(a), shape_text(b)));
+    if (!absorbs(extent, shorter[d]) && !absorbs(shorter[d], extent)) {
+      fits = fits && (equal(extent, shorter[d]) || equal(extent, 1) || equal(shorter[d], 1));
     }
+    extent = broadcast_extent(extent, shorter[d]);
   }
+  expect(call, fits, "the shapes {} and {} do not broadcast", describe(a), describe(b));
   return result;
 }
 
-void check_broadcasts_to(const Tensor& tensor, const Shape& shape) {
-  expect(broadcast_shape(tensor.shape(), shape) == shape, "{} does not broadcast to {}", describe(tensor),
-         shape_text(shape));
+Expr broadcast_element(const Tensor& tensor, const Index& index, const Shape& shape) {
+  Index own(index.end() - std::ssize(tensor.shape()), index.end());
+  Expr exists = truth(true);
+  for (size_t d = 0; d < own.size(); ++d) {
+    const Expr& extent = tensor.extent(d);
+    if (extent == shape[shape.size() - own.size() + d]) continue;
+    own[d] = min(own[d], max(extent - 1, 0));
+    exists = exists && 0 < extent;
+  }
+  return load(tensor, own, exists);
 }
 
-Expr broadcast_element(const Tensor& tensor, const Index& index) {
-  Index own(index.end() - std::ssize(tensor.shape()), index.end());
-  for (size_t d = 0; d < own.size(); ++d) {
-    if (tensor.extent(d).is(1)) own[d] = 0;
+void check_broadcasts_to(Call& call, const Tensor& tensor, const Shape& shape) {
+  Expr fits = truth(tensor.rank() <= shape.size());
+  for (size_t d = 1; d <= std::min(tensor.rank(), shape.size()); ++d) {
+    const Expr& extent = tensor.extent(tensor.rank() - d);
+    fits = fits && (equal(extent, shape[shape.size() - d]) || equal(extent, 1));
   }
-  return tensor[own];
+  expect(call, fits, "{} does not broadcast to {}", describe(tensor), describe(shape));
 }
 
 Tensor elementwise(const Tensor& x, const std::function<Expr(const Expr&)>& function) {
   return compute(x.shape(), [&](const Index& i) { return function(x[i]); });
 }
 
-Tensor elementwise(const Tensor& a, const Tensor& b, const std::function<Expr(const Expr&, const Expr&)>& function) {
-  return compute(broadcast_shape(a.shape(), b.shape()),
-                 [&](const Index& i) { return function(broadcast_element(a, i), broadcast_element(b, i)); });
+Tensor elementwise(Call& call, const Tensor& a, const Tensor& b,
+                   const std::function<Expr(const Expr&, const Expr&)>& function) {
+  const Shape shape = broadcast_shape(call, a.shape(), b.shape());
+  return compute(
+      shape, [&](const Index& i) { return function(broadcast_element(a, i, shape), broadcast_element(b, i, shape)); });
 }
 
 Expr power(const Expr& base, double exponent) {

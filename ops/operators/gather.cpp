@@ -1,6 +1,7 @@
 // Operators that read at positions taken from a tensor.
 
 #include "ir/printer.h"
+#include "ops/extents.h"
 #include "ops/indexing.h"
 #include "ops/operators/checks.h"
 #include "ops/operators/families.h"
@@ -13,26 +14,52 @@ namespace {
 
 constexpr const char* index_remedy = "check the indices, and the tensor that they select from";
 
-/// Requires that each of `indices` is within the extent that `extent_for` gives for its own index.
-void require_in_range(Call& call, const Tensor& indices, const Tensor& data, const Reducer::Element& extent_for) {
-  const Reducer everything(indices.shape(), axis_range(0, indices.rank()), false);
-  const Tensor any_outside = everything.reduce(Combiner::max, [&](const Index& i) {
-    const Expr position = cast(int64, indices[i]);
-    return cast(int32, position < -extent_for(i) || position >= extent_for(i));
-  });
-  call.require(any_outside[{}] < 1, fmt::format("an index is out of range for {}", describe(data)), index_remedy);
-}
+/// Reads `data` at positions that input 1 gives for some of its dimensions. A wrong one is an error, but reading is
+/// safe until the run is stopped.
+class Selector {
+ public:
+  /// `extents` are those dimensions. If there are several, the last dimension of the indices runs over them.
+  Selector(Call& call, Tensor data, Shape extents)
+      : data_(std::move(data)), indices_(call.input(1)), extents_(std::move(extents)) {
+    Index any = axes_for(indices_.shape());
+    for (int64_t k = 0; k < std::ssize(extents_); ++k) {
+      if (extents_.size() > 1) any.back() = k;
+      is_safe_ = is_safe_ && call.is_within(1, any, extents_[k]);
+    }
+    if (!is_safe_) require_in_range(call);
+  }
 
-/// A negative index counts from the end. A wrong one is clamped, so that reading is safe until the run is stopped.
-Expr position_within(const Expr& index, const Expr& extent) {
-  const Expr position = cast(int64, index);
-  return clamp(select(position < 0, position + extent, position), 0, extent - 1);
-}
+  /// `index` has the indices' elements in the selected dimensions, which start at `first`.
+  [[nodiscard]] Expr read(Index index, size_t first) const {
+    Expr is_inside = truth(data_.element_capacity() > 0);
+    for (size_t d = first; d < first + extents_.size(); ++d) {
+      index[d] = cast(int64, index[d]);
+      if (is_safe_) continue;
+      const Expr& extent = data_.extent(d);
+      index[d] = select(index[d] < 0, index[d] + extent, index[d]);
+      // Clamping is cheaper than a predicate, but needs an element that is certainly there.
+      index[d] = clamp(index[d], 0, max(extent - 1, 0));
+      is_inside = is_inside && 0 < extent;
+    }
+    return load(data_, index, is_inside);
+  }
 
-/// Nothing can be read from an empty tensor, not even at a clamped position.
-Expr element_of(const Tensor& data, const Index& index) {
-  return data.element_capacity() == 0 ? constant(data.type(), 0) : data[index];
-}
+ private:
+  void require_in_range(Call& call) const {
+    const Reducer everything(indices_.shape(), axis_range(0, indices_.rank()), false);
+    const Tensor any_outside = everything.reduce(Combiner::max, [&](const Index& i) {
+      const Expr position = cast(int64, indices_[i]);
+      const Expr extent = choose(extents_, i.empty() ? 0 : i.back());
+      return cast(int32, position < -extent || position >= extent);
+    });
+    call.require(any_outside[{}] < 1, fmt::format("an index is out of range for {}", describe(data_)), index_remedy);
+  }
+
+  Tensor data_;
+  Tensor indices_;
+  Shape extents_;
+  bool is_safe_ = true;
+};
 
 Integers known_positions(const Array& indices, int64_t extent) {
   Integers positions = indices.integers();
@@ -50,59 +77,61 @@ Tensor gather(Call& call) {
   const Tensor indices = call.input(1, Types::indices);
   const size_t axis = checked_axis(call.attribute("axis", 0), data.rank());
   const Expr& extent = data.extent(axis);
-  const Array* known = extent.as_integer() ? call.known_input(1) : nullptr;
-  if (!known) require_in_range(call, indices, data, [&](const Index&) { return extent; });
-
   const Shape leading = join(slice_of(data.shape(), 0, axis), indices.shape());
-  return compute(join(leading, tail(data.shape(), axis + 1)), [&](const Index& i) {
-    const Index own = slice_of(i, axis, leading.size());
-    const Expr position =
-        known ? look_up(call, known_positions(*known, fixed_extent(extent)), flatten(own, indices.shape()))
-              : position_within(indices[own], extent);
-    return element_of(data, join(join(slice_of(i, 0, axis), {position}), tail(i, leading.size())));
-  });
+  const Shape shape = join(leading, tail(data.shape(), axis + 1));
+  const auto own = [&](const Index& i) { return slice_of(i, axis, leading.size()); };
+  const auto source = [&](const Index& i, const Expr& position) {
+    return join(join(slice_of(i, 0, axis), {position}), tail(i, leading.size()));
+  };
+  if (const Array* known = call.known_input(1); known != nullptr && extent.as_integer()) {
+    const Integers positions = known_positions(*known, fixed_extent(extent));
+    return compute(shape, [&](const Index& i) {
+      return data[source(i, look_up(call, positions, flatten(own(i), indices.shape())))];
+    });
+  }
+  const Selector selector(call, data, {extent});
+  return compute(shape, [&](const Index& i) { return selector.read(source(i, indices[own(i)]), axis); });
 }
 
 Tensor gather_elements(Call& call) {
   const Tensor data = call.input(0);
   const Tensor indices = call.input(1, Types::indices);
   const size_t axis = checked_axis(call.attribute("axis", 0), data.rank());
-  bool fits = indices.rank() == data.rank();
-  for (size_t d = 0; fits && d < data.rank(); ++d) fits = d == axis || (indices.extent(d) <= data.extent(d)).is(1);
-  expect(fits, "the indices are {}, which does not fit {}", describe(indices), describe(data));
+  Expr fits = truth(indices.rank() == data.rank());
+  for (size_t d = 0; !fits.is(0) && d < data.rank(); ++d) {
+    if (d != axis) fits = fits && indices.extent(d) <= data.extent(d);
+  }
+  expect(call, fits, "the indices are {}, which does not fit {}", describe(indices), describe(data));
 
-  require_in_range(call, indices, data, [&](const Index&) { return data.extent(axis); });
-  return compute(indices.shape(), [&](const Index& i) {
-    return element_of(data, with(i, axis, position_within(indices[i], data.extent(axis))));
-  });
+  const Tensor source = is_provable(fits) ? data : fitted(data, with(indices.shape(), axis, data.extent(axis)));
+  const Selector selector(call, source, {data.extent(axis)});
+  return compute(indices.shape(), [&](const Index& i) { return selector.read(with(i, axis, indices[i]), axis); });
 }
 
 /// The last dimension of the indices holds tuples, which select along the dimensions that follow the batch.
 Tensor gather_tuples(Call& call) {
   const Tensor data = call.input(0);
   const Tensor indices = call.input(1, Types::indices);
-  const auto check = [&](bool rule) {
-    expect(rule, "the indices are {}, which with these batch_dims does not fit {}", describe(indices), describe(data));
+  const auto check = [&](const Expr& rule) {
+    expect(call, rule, "the indices are {}, which with these batch_dims does not fit {}", describe(indices),
+           describe(data));
   };
   const auto batch = static_cast<size_t>(call.attribute("batch_dims", 0));
-  check(batch < indices.rank() && batch < data.rank());
+  check(truth(batch < indices.rank() && batch < data.rank()));
   const auto length = static_cast<size_t>(fixed_extent(indices.shape().back()));
-  check(length >= 1 && batch + length <= data.rank());
-  check(slice_of(indices.shape(), 0, batch) == slice_of(data.shape(), 0, batch));
+  check(truth(length >= 1 && batch + length <= data.rank()));
+  const Shape batches = slice_of(indices.shape(), 0, batch);
+  check(same_shape(batches, slice_of(data.shape(), 0, batch)));
 
-  const Shape selected = slice_of(data.shape(), batch, batch + length);
-  require_in_range(call, indices, data, [&](const Index& i) {
-    Expr extent = selected[0];
-    for (int64_t k = 1; k < std::ssize(selected); ++k) extent = select(equal(i.back(), k), selected[k], extent);
-    return extent;
-  });
+  const Selector selector(call, fitted(data, join(batches, tail(data.shape(), batch))),
+                          slice_of(data.shape(), batch, batch + length));
   const Shape leading = slice_of(indices.shape(), 0, indices.rank() - 1);
   return compute(join(leading, tail(data.shape(), batch + length)), [&](const Index& i) {
     Index source = slice_of(i, 0, batch);
-    for (int64_t k = 0; k < std::ssize(selected); ++k) {
-      source.push_back(position_within(indices[join(slice_of(i, 0, leading.size()), {k})], selected[k]));
+    for (int64_t k = 0; k < static_cast<int64_t>(length); ++k) {
+      source.push_back(indices[join(slice_of(i, 0, leading.size()), {k})]);
     }
-    return element_of(data, join(source, tail(i, leading.size())));
+    return selector.read(join(source, tail(i, leading.size())), batch);
   });
 }
 

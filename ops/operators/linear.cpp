@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/printer.h"
+#include "ops/extents.h"
 #include "ops/indexing.h"
 #include "ops/operators/checks.h"
 #include "ops/operators/elementwise.h"
@@ -59,13 +60,28 @@ Tensor convolution_transposed(Call& call) {
   return with_bias(call, transposed_convolution(call, x, weights, groups));
 }
 
+/// Gives a matrix operand the product's rank, and each of its batch dimensions the product's extent or 1.
+Tensor aligned(const Tensor& x, const Shape& batch) {
+  Tensor padded = reshaped(x, join(Shape(batch.size() + 2 - x.rank(), 1), x.shape()));
+  Shape shape = padded.shape();
+  for (size_t d = 0; d < batch.size(); ++d) {
+    if (!shape[d].is(1)) shape[d] = batch[d];
+  }
+  if (shape == padded.shape()) return padded;
+  return compute(shape, [&](const Index& i) { return broadcast_element(padded, i, shape); });
+}
+
 /// NumPy's `matmul` for operands of rank 2 or more.
 Tensor batched_product(Call& call, const Tensor& a, const Tensor& b) {
-  expect(a.shape().back() == b.extent(b.rank() - 2), "{} cannot be multiplied by {}", describe(a), describe(b));
+  const Expr& columns = a.shape().back();
+  const Expr& rows = b.extent(b.rank() - 2);
+  expect(call, equal(columns, rows), "{} cannot be multiplied by {}", describe(a), describe(b));
+  const Expr depth = common_shape({columns}, {rows})[0];
   const auto batch_of = [](const Tensor& x) { return slice_of(x.shape(), 0, x.rank() - 2); };
-  const size_t rank = broadcast_shape(batch_of(a), batch_of(b)).size() + 2;
-  const auto aligned = [&](const Tensor& x) { return reshaped(x, join(Shape(rank - x.rank(), 1), x.shape())); };
-  return call.apply({MatrixProduct{}, {aligned(a), aligned(b)}});
+  const Shape batch = broadcast_shape(call, batch_of(a), batch_of(b));
+  return call.apply({MatrixProduct{},
+                     {aligned(fitted(a, with(a.shape(), a.rank() - 1, depth)), batch),
+                      aligned(fitted(b, with(b.shape(), b.rank() - 2, depth)), batch)}});
 }
 
 /// A vector is a row on the left and a column on the right, and that extra dimension is not in the result.
@@ -100,8 +116,11 @@ Tensor general_matrix_multiply(Call& call) {
   const float beta = call.attribute("beta", 1.0f);
   if (!call.has_input(2)) return product;
   const Tensor addend = call.input(2, a.type());
-  check_broadcasts_to(addend, product.shape());
-  return beta == 0 ? product : elementwise(product, scaled(addend, beta), std::plus());
+  check_broadcasts_to(call, addend, product.shape());
+  if (beta == 0) return product;
+  const Tensor term = scaled(addend, beta);
+  return compute(product.shape(),
+                 [&](const Index& i) { return product[i] + broadcast_element(term, i, product.shape()); });
 }
 
 }  // namespace

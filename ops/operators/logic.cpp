@@ -8,31 +8,31 @@
 namespace kiln {
 namespace {
 
-Tensor operation(Op op, const Tensor& left, const Tensor& right) {
-  return elementwise(left, right, [&](const Expr& a, const Expr& b) { return operate(op, {a, b}); });
+Tensor operation(Call& call, Op op, const Tensor& left, const Tensor& right) {
+  return elementwise(call, left, right, [&](const Expr& a, const Expr& b) { return operate(op, {a, b}); });
 }
 
 template <typename Comparison>
 Tensor compare(Call& call) {
   const Tensor left = call.input(0, Types::numbers);
-  return elementwise(left, call.input(1, left.type()), Comparison());
+  return elementwise(call, left, call.input(1, left.type()), Comparison());
 }
 
 Tensor equals(Call& call) {
   const Tensor left = call.input(0);
-  return operation(Op::equal, left, call.input(1, left.type()));
+  return operation(call, Op::equal, left, call.input(1, left.type()));
 }
 
 template <Op op>
 Tensor logical(Call& call) {
   const Tensor left = call.input(0, boolean);
-  return operation(op, left, call.input(1, boolean));
+  return operation(call, op, left, call.input(1, boolean));
 }
 
 template <Op op>
 Tensor bitwise(Call& call) {
   const Tensor left = call.input(0, Types::integers);
-  return operation(op, left, call.input(1, left.type()));
+  return operation(call, op, left, call.input(1, left.type()));
 }
 
 Expr inverted(const Expr& x) { return operate(Op::bit_not, {x}); }
@@ -45,7 +45,7 @@ Tensor bit_shift(Call& call) {
   const auto direction = call.attribute<std::string>("direction");
   expect(direction == "LEFT" || direction == "RIGHT", "direction is '{}', but must be LEFT or RIGHT", direction);
   const Op op = direction == "LEFT" ? Op::shift_left : Op::shift_right;
-  return elementwise(values, call.input(1, values.type()), [&](const Expr& x, const Expr& count) {
+  return elementwise(call, values, call.input(1, values.type()), [&](const Expr& x, const Expr& count) {
     return select(count < int{x.type().bits}, operate(op, {x, count}), 0);
   });
 }
@@ -64,8 +64,10 @@ Tensor where(Call& call) {
   const Tensor condition = call.input(0, boolean);
   const Tensor a = call.input(1);
   const Tensor b = call.input(2, a.type());
-  return compute(broadcast_shape(condition.shape(), broadcast_shape(a.shape(), b.shape())), [&](const Index& i) {
-    return select(broadcast_element(condition, i), broadcast_element(a, i), broadcast_element(b, i));
+  const Shape shape = broadcast_shape(call, condition.shape(), broadcast_shape(call, a.shape(), b.shape()));
+  return compute(shape, [&](const Index& i) {
+    return select(broadcast_element(condition, i, shape), broadcast_element(a, i, shape),
+                  broadcast_element(b, i, shape));
   });
 }
 

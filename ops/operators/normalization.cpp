@@ -1,6 +1,7 @@
 // Operators that rescale elements by statistics, recorded or measured.
 
 #include "ir/printer.h"
+#include "ops/extents.h"
 #include "ops/indexing.h"
 #include "ops/operators/checks.h"
 #include "ops/operators/element_type.h"
@@ -20,9 +21,10 @@ Tensor input_with_channels(Call& call) {
 
 /// A scale, a bias or a statistic, converted to the type of `x`.
 Tensor parameter(Call& call, size_t position, const Tensor& x, const Shape& shape) {
-  Tensor values = call.input(position, Types::floats);
-  expect(values.shape() == shape, "input {} is {}, which does not match the channels of {}", position, describe(values),
-         describe(x));
+  const Tensor given = call.input(position, Types::floats);
+  expect(call, same_shape(given.shape(), shape), "input {} is {}, which does not match the channels of {}", position,
+         describe(given), describe(x));
+  Tensor values = fitted(given, shape);
   if (values.type() == x.type()) return values;
   return elementwise(values, [&](const Expr& value) { return cast(x.type(), value); });
 }
@@ -109,14 +111,14 @@ std::vector<Tensor> layer_normalization(Call& call) {
   const Tensor x = call.input(0, Types::floats);
   const Tensor scale = call.input(1, x.type());
   const Tensor bias = call.has_input(2) ? call.input(2, x.type()) : Tensor();
-  check_broadcasts_to(scale, x.shape());
-  if (bias.defined()) check_broadcasts_to(bias, x.shape());
+  check_broadcasts_to(call, scale, x.shape());
+  if (bias.defined()) check_broadcasts_to(call, bias, x.shape());
 
   const size_t axis = checked_axis(call.attribute("axis", -1), x.rank());
   const Moments statistics = moments(call, x, axis, stash_type(call));
   const Tensor y = compute(x.shape(), [&](const Index& i) {
-    const Expr scaled = statistics.standardize(x[i], slice_of(i, 0, axis)) * broadcast_element(scale, i);
-    return bias.defined() ? scaled + broadcast_element(bias, i) : scaled;
+    const Expr scaled = statistics.standardize(x[i], slice_of(i, 0, axis)) * broadcast_element(scale, i, x.shape());
+    return bias.defined() ? scaled + broadcast_element(bias, i, x.shape()) : scaled;
   });
   return {y, statistics.mean, statistics.inverse_deviation};
 }

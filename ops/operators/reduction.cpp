@@ -80,7 +80,7 @@ template <Combiner combiner>
 Tensor position_of_extreme(Call& call) {
   const Tensor x = call.input(0, Types::numbers);
   const size_t axis = checked_axis(call.attribute("axis", 0), x.rank());
-  expect(!x.extent(axis).is(0), "axis {} is empty", axis);
+  expect(call, 0 < x.extent(axis), "axis {} is empty", axis);
   const bool takes_last = call.flag("select_last_index");
   const Reducer reducer(x.shape(), {axis}, call.flag("keepdims", true));
   const Tensor extreme = reducer.reduce(combiner, x);

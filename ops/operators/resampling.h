@@ -1,10 +1,12 @@
-// Which elements each output of a resized axis reads, and with what weights. All of it is known at compile time.
+// Which elements each output of a resized axis reads, and with what weights.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string_view>
 #include <vector>
+
+#include "ir/expr.h"
 
 namespace kiln {
 
@@ -18,32 +20,35 @@ struct ResizeMethod {
   bool antialias = false;
 };
 
+/// Coordinates have the type of `length`. If all this is constant, that is float64, and they fold to constants too.
 struct ResizedAxis {
-  int64_t inputs = 0;
-  int64_t outputs = 0;
-  double length = 0;           ///< The inputs times the scale: `outputs` before it was rounded.
-  std::optional<float> scale;  ///< If the model gives it.
-  double crop_start = 0;       ///< As fractions of the input.
+  Expr inputs;
+  Expr outputs;
+  Expr length;            ///< The inputs times the scale: `outputs` before it was rounded.
+  Expr scale;             ///< A float32, if the model gives it.
+  double crop_start = 0;  ///< As fractions of the input.
   double crop_end = 1;
 
+  [[nodiscard]] bool is_fixed() const { return length.op() == Op::constant && inputs.as_integer(); }
+  [[nodiscard]] Expr real(const Expr& value) const { return cast(length.type(), value); }
   [[nodiscard]] bool is_unchanged() const {
-    return outputs == inputs && length == static_cast<double>(inputs) && crop_start == 0 && crop_end == 1;
+    return outputs == inputs && length == real(inputs) && crop_start == 0 && crop_end == 1;
   }
 };
 
 /// Where in the input an output lies.
-double source_coordinate(const ResizeMethod& method, const ResizedAxis& axis, int64_t output);
+Expr source_coordinate(const ResizeMethod& method, const ResizedAxis& axis, const Expr& output);
 
-/// The input that each output copies.
-std::vector<int64_t> nearest_sources(const ResizeMethod& method, const ResizedAxis& axis);
+/// The input that an output copies.
+Expr nearest_source(const ResizeMethod& method, const ResizedAxis& axis, const Expr& output);
 
-/// Output o is the sum over taps t of weights[o × taps + t] times input first[o] + t, clamped to the axis.
-struct Filter {
-  int64_t taps = 0;
-  std::vector<int64_t> first;
-  std::vector<double> weights;
+/// An output is the sum over t of weights[t] times input first + t, clamped to the axis.
+struct Taps {
+  Expr first;
+  std::vector<Expr> weights;
 };
 
-Filter interpolation_filter(const ResizeMethod& method, const ResizedAxis& axis);
+/// With `antialias`, the axis must be fixed.
+Taps interpolation_taps(const ResizeMethod& method, const ResizedAxis& axis, const Expr& output);
 
 }  // namespace kiln

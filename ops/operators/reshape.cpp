@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "ir/printer.h"
+#include "ir/traversal.h"
+#include "ops/extents.h"
 #include "ops/indexing.h"
 #include "ops/operators/checks.h"
 #include "ops/operators/families.h"
@@ -24,30 +26,47 @@ std::vector<Tensor> dropout(Call& call) {
   return {x, compute(x.shape(), [&](const Index&) { return constant(mask_type, 1); })};
 }
 
+/// Replaces each 0 by the input's extent. For a size that is 0 only in some runs, that mostly changes nothing.
+std::vector<Expr> with_zeros_copied(Call& call, const std::vector<Expr>& request, const Tensor& x) {
+  const auto unclear = std::ranges::count_if(request, [](const Expr& size) { return size.range().min < 1; });
+  std::vector<Expr> sizes = request;
+  for (size_t d = 0; d < sizes.size(); ++d) {
+    // If every other size is positive and this one alone makes the volume right, a copy could only make it wrong.
+    if (!sizes[d].is(0) && unclear == 1 && have_equal_volumes(request, x.shape())) continue;
+    if (d >= x.rank()) {
+      expect(call, !equal(sizes[d], 0), "{} cannot take the shape {}", describe(x), describe(request));
+    } else if (!exact_quotient({x.extent(d)}, {sizes[d]})) {
+      sizes[d] = select(equal(sizes[d], 0), x.extent(d), sizes[d]);
+    }
+  }
+  return sizes;
+}
+
 /// In the requested shape, -1 is whatever is left, and 0 is the input's extent unless `allowzero` is set.
 Tensor reshape(Call& call) {
   const Tensor x = call.input(0);
-  const Integers request = call.integers_input(1);
-  const bool copies_zeros = !call.flag("allowzero");
-  const auto check = [&](bool rule) { expect(rule, "{} cannot take the shape {}", describe(x), to_string(request)); };
+  const std::vector<Expr> request = call.list_input(1);
+  call.prefer_constant(1, Source::settings);
+  const std::vector<Expr> sizes = call.flag("allowzero") ? request : with_zeros_copied(call, request, x);
 
-  Integers extents = request;
-  const auto open = std::ranges::find(extents, -1);
-  if (open != extents.end()) *open = 1;
-  for (size_t d = 0; d < extents.size(); ++d) {
-    if (request[d] != 0 || !copies_zeros) continue;
-    check(d < x.rank());
-    extents[d] = fixed_extent(x.extent(d));
+  std::vector<Expr> stated;
+  Expr open_count = 0;
+  for (const Expr& size : sizes) {
+    const Expr is_open = equal(size, -1);
+    open_count = open_count + select(is_open, 1, 0);
+    // A size from data gets its capacity from the input.
+    const Expr bounded = reads_data(size) ? min(size, x.element_capacity()) : size;
+    expect(call, equal(size, bounded), "{} cannot take the shape {}", describe(x), describe(request));
+    stated.push_back(select(is_open, 1, bounded));
   }
-  check_shape(extents);
+  Shape shape = checked_shape(call, stated);
+  const Expr is_clear = equal(open_count, 0) || (equal(open_count, 1) && truth(!volume(shape).is(0)));
+  const Expr rest = exact_quotient(x.shape(), shape).value_or(volume(x.shape()) / volume(shape));
+  for (size_t d = 0; d < shape.size(); ++d) shape[d] = as_extent(select(equal(sizes[d], -1), rest, shape[d]));
 
-  const int64_t elements = fixed_extent(volume(x.shape()));
-  if (open != extents.end()) {
-    check(element_count(extents) > 0);
-    *open = elements / element_count(extents);
-  }
-  check(element_count(extents) == elements);
-  return reshaped(x, to_shape(extents));
+  const Expr fits = truth(have_equal_volumes(shape, x.shape())) || equal(volume(shape), volume(x.shape()));
+  expect(call, is_clear && fits, "{} cannot take the shape {}", describe(x), describe(request));
+  return reshaped(x, shape);
 }
 
 Tensor flatten_to_matrix(Call& call) {
@@ -63,8 +82,14 @@ Tensor squeeze(Call& call) {
   const std::vector<size_t> axes = checked_axes(listed.value_or(Integers()), x.rank());
   Shape shape;
   for (size_t d = 0; d < x.rank(); ++d) {
-    const bool is_dropped = listed ? std::ranges::count(axes, d) > 0 : fixed_extent(x.extent(d)) == 1;
-    expect(!is_dropped || x.extent(d).is(1), "dimension {} of {} is not 1", d, describe(x));
+    const bool is_dropped = listed ? std::ranges::count(axes, d) > 0 : x.extent(d).is(1);
+    if (is_dropped) {
+      expect(call, equal(x.extent(d), 1), "dimension {} of {} is not 1", d, describe(x));
+    } else if (!listed) {
+      call.require(!equal(x.extent(d), 1),
+                   fmt::format("dimension {} of {} is 1, so the rank depends on data", d, describe(x)),
+                   "export the model with this node's axes given");
+    }
     if (!is_dropped) shape.push_back(x.extent(d));
   }
   return reshaped(x, shape);
@@ -90,7 +115,8 @@ std::vector<Operator> reshape_operators() {
       {"Flatten", 1, flatten_to_matrix},
       {"Identity", 1, pass_through, "Tensors only."},
       {"Reshape", 1, reshape},
-      {"Squeeze", 1, squeeze},
+      {"Squeeze", 1, squeeze,
+       "Without `axes`, a dimension that depends on data is kept, and is an error where it is 1."},
       {"Unsqueeze", 1, unsqueeze},
   };
 }

@@ -1,133 +1,84 @@
-// Resize and Upsample. Nearest-neighbour resizing is a single load; interpolation is a stage for each resized axis.
+// Resize and Upsample: from their attributes and inputs to the axes that change.
 
 #include <algorithm>
 #include <cmath>
 
 #include "ir/printer.h"
+#include "ops/extents.h"
 #include "ops/operators/checks.h"
 #include "ops/operators/families.h"
-#include "ops/operators/lookup.h"
-#include "ops/operators/resampling.h"
+#include "ops/operators/resample.h"
 #include "ops/operators/views.h"
 
 namespace kiln {
 namespace {
 
 /// Single precision places every half pixel exactly up to here.
-constexpr double max_resized_extent = 1 << 22;
+constexpr int64_t max_resized_extent = 1 << 22;
 
-/// By dimension. Those that keep their elements are left out.
-using ResizedAxes = std::map<size_t, ResizedAxis>;
-
-void add_axis(ResizedAxes& axes, size_t dimension, const ResizedAxis& axis) {
-  expect(axis.inputs > 0 || axis.outputs == 0, "dimension {} is empty, so it cannot be enlarged", dimension);
-  if (!axis.is_unchanged()) axes.emplace(dimension, axis);
+/// What is known now is worked out in double precision. Kernels use single precision, which every device has.
+Type coordinate_type(const std::vector<Expr>& numbers) {
+  return std::ranges::all_of(numbers, [](const Expr& number) { return number.op() == Op::constant; }) ? float64
+                                                                                                      : float32;
 }
 
-int64_t checked_outputs(double length) {
-  expect(length >= 0 && length <= max_resized_extent, "a dimension would be resized to {}", length);
-  return static_cast<int64_t>(length);
+void add_axis(Call& call, ResizedAxes& axes, size_t dimension, ResizedAxis axis) {
+  if (axis.is_unchanged()) return;
+  expect(call, axis.outputs <= max_resized_extent, "dimension {} would be resized to more than 2^22", dimension);
+  axis.outputs = checked_shape(call, {min(axis.outputs, max_resized_extent)})[0];
+  expect(call, axis.inputs > 0 || equal(axis.outputs, 0), "dimension {} is empty, so it cannot be enlarged", dimension);
+  axes.emplace(dimension, axis);
 }
 
-ResizedAxes axes_from_scales(const Tensor& x, const std::vector<size_t>& dimensions,
+ResizedAxes axes_from_scales(Call& call, const Tensor& x, const std::vector<size_t>& dimensions,
                              const std::vector<double>& scales) {
   expect(scales.size() == dimensions.size(), "there are {} scales for {} axes", scales.size(), dimensions.size());
   ResizedAxes axes;
   for (size_t k = 0; k < dimensions.size(); ++k) {
-    const auto scale = static_cast<float>(scales[k]);
-    expect(scale > 0, "a scale is {}, but must be positive", scale);
-    if (scale == 1) continue;
-    const int64_t inputs = fixed_extent(x.extent(dimensions[k]));
-    const double length = static_cast<float>(inputs) * scale;
-    add_axis(axes, dimensions[k], {inputs, checked_outputs(length), length, scale});
+    const Expr scale = constant(float32, scales[k]);
+    expect((scale > 0).is(1), "a scale is {}, but must be positive", static_cast<float>(scales[k]));
+    if (equal(scale, 1).is(1)) continue;
+    const Expr& inputs = x.extent(dimensions[k]);
+    const Expr length = cast(float32, inputs) * scale;
+    const Expr most_outputs = cast(int64, cast(float32, inputs.range().max) * scale);
+    const Expr outputs = clamp(cast(int64, length), 0, most_outputs);
+    add_axis(call, axes, dimensions[k], {inputs, outputs, cast(coordinate_type({inputs}), length), scale});
   }
   return axes;
+}
+
+/// The scale that all the axes share if the aspect ratio is kept.
+double common_ratio(const Shape& inputs, const std::vector<Expr>& sizes, std::string_view aspect_policy) {
+  std::vector<double> ratios;
+  for (size_t k = 0; k < sizes.size(); ++k) {
+    const int64_t extent = std::max<int64_t>(fixed_extent(inputs[k]), 1);
+    ratios.push_back(static_cast<double>(fixed_extent(sizes[k])) / static_cast<double>(extent));
+  }
+  return aspect_policy == "not_larger" ? std::ranges::min(ratios) : std::ranges::max(ratios);
 }
 
 /// `crop` has all the starts and then all the ends, or is empty.
-ResizedAxes axes_from_sizes(const Tensor& x, const std::vector<size_t>& dimensions, const Integers& sizes,
+ResizedAxes axes_from_sizes(Call& call, const Tensor& x, const std::vector<size_t>& dimensions,
                             std::string_view aspect_policy, const std::vector<double>& crop) {
-  expect(sizes.size() == dimensions.size(), "there are {} sizes for {} axes", sizes.size(), dimensions.size());
-  check_shape(sizes);
-  std::vector<double> ratios;
-  for (size_t k = 0; k < sizes.size(); ++k) {
-    const int64_t inputs = std::max<int64_t>(fixed_extent(x.extent(dimensions[k])), 1);
-    ratios.push_back(static_cast<double>(sizes[k]) / static_cast<double>(inputs));
-  }
-  const double common_ratio = aspect_policy == "not_larger" ? std::ranges::min(ratios) : std::ranges::max(ratios);
+  const std::vector<Expr> request = call.list_input(3);
+  call.prefer_constant(3);
+  expect(request.size() == dimensions.size(), "there are {} sizes for {} axes", request.size(), dimensions.size());
+  const Shape sizes = checked_shape(call, request);
+  Shape inputs;
+  for (const size_t d : dimensions) inputs.push_back(x.extent(d));
 
   ResizedAxes axes;
   for (size_t k = 0; k < sizes.size(); ++k) {
-    ResizedAxis axis{fixed_extent(x.extent(dimensions[k]))};
-    const bool has_own_size = aspect_policy == "stretch" || ratios[k] == common_ratio;
-    axis.length = has_own_size ? static_cast<double>(sizes[k]) : common_ratio * static_cast<double>(axis.inputs);
-    axis.outputs = checked_outputs(std::round(axis.length));
+    ResizedAxis axis{inputs[k], sizes[k], cast(coordinate_type({inputs[k], sizes[k]}), sizes[k])};
+    if (aspect_policy != "stretch") {
+      const double ratio = common_ratio(inputs, sizes, aspect_policy);
+      if (ratio != common_ratio({inputs[k]}, {sizes[k]}, aspect_policy)) axis.length = ratio * axis.real(inputs[k]);
+      axis.outputs = cast(int64, floor(axis.length + 0.5));
+    }
     if (!crop.empty()) std::tie(axis.crop_start, axis.crop_end) = std::pair(crop[k], crop[sizes.size() + k]);
-    add_axis(axes, dimensions[k], axis);
+    add_axis(call, axes, dimensions[k], axis);
   }
   return axes;
-}
-
-Tensor table_of(const Call& call, Type type, const Integers& shape, const std::vector<double>& values) {
-  const Array table(type, shape);
-  if (type == float64) std::ranges::copy(values, table.as<double>().begin());
-  if (type == float32) std::ranges::copy(values, table.as<float>().begin());
-  return call.make_constant(table);
-}
-
-Tensor interpolate(const Call& call, const Tensor& x, size_t dimension, const Filter& filter) {
-  const int64_t outputs = std::ssize(filter.first);
-  const Tensor weights = table_of(call, x.type(), {outputs, filter.taps}, filter.weights);
-  const auto term = [&](const Index& i, const Expr& first, const Expr& tap) {
-    return x[with(i, dimension, clamp(first + tap, 0, x.extent(dimension) - 1))] * weights[{i[dimension], tap}];
-  };
-  const Shape shape = with(x.shape(), dimension, outputs);
-  if (filter.taps > 4) {
-    return reduce(Combiner::sum, shape, {filter.taps}, [&](const Index& i, const Index& tap) {
-      return Term{term(i, look_up(call, filter.first, i[dimension]), tap[0])};
-    });
-  }
-  return compute(shape, [&](const Index& i) {
-    const Expr first = look_up(call, filter.first, i[dimension]);
-    Expr sum = term(i, first, 0);
-    for (int64_t tap = 1; tap < filter.taps; ++tap) sum = sum + term(i, first, tap);
-    return sum;
-  });
-}
-
-Tensor resample(const Call& call, const Tensor& x, const ResizeMethod& method, const ResizedAxes& axes) {
-  Shape shape = x.shape();
-  for (const auto& [dimension, axis] : axes) shape[dimension] = axis.outputs;
-  if (volume(shape).is(0)) return compute(shape, [&](const Index&) { return constant(x.type(), 0); });
-  if (method.mode == "nearest") {
-    return compute(shape, [&](Index i) {
-      for (const auto& [d, axis] : axes) i[d] = look_up(call, nearest_sources(method, axis), i[d]);
-      return x[i];
-    });
-  }
-  if (!x.type().is_float()) {
-    throw InputError(fmt::format("{} interpolation of {} is not supported", method.mode, describe(x)),
-                     "cast it to float32 first");
-  }
-  Tensor result = x;
-  for (const auto& [d, axis] : axes) result = interpolate(call, result, d, interpolation_filter(method, axis));
-  return result;
-}
-
-/// Replaces the outputs that a crop takes from outside the input. Along each axis, the others are a single run.
-Tensor extrapolate(const Tensor& y, const ResizeMethod& method, const ResizedAxes& axes, float value) {
-  return compute(y.shape(), [&](const Index& i) {
-    Expr is_inside = truth(true);
-    for (const auto& [d, axis] : axes) {
-      Range run{axis.outputs, -1};
-      for (int64_t output = 0; output < axis.outputs; ++output) {
-        const double source = source_coordinate(method, axis, output);
-        if (source >= 0 && source <= static_cast<double>(axis.inputs - 1)) run = {std::min(run.min, output), output};
-      }
-      is_inside = is_inside && i[d] >= run.min && i[d] <= run.max;
-    }
-    return select(is_inside, y[i], cast(y.type(), value));
-  });
 }
 
 /// Also Resize in opset 10.
@@ -139,7 +90,7 @@ Tensor upsample(Call& call) {
     const auto list = call.attribute<std::vector<float>>("scales");
     return Array::of_floats({std::ssize(list)}, list);
   }();
-  return resample(call, x, method, axes_from_scales(x, axis_range(0, x.rank()), scales.reals()));
+  return resample(call, x, method, axes_from_scales(call, x, axis_range(0, x.rank()), scales.reals()));
 }
 
 ResizeMethod read_method(Call& call) {
@@ -184,14 +135,14 @@ Tensor resize(Call& call) {
   expect(has_scales != is_given(3), "exactly one of scales and sizes must be given");
   if (method.coordinates != "tf_crop_and_resize") {
     return resample(call, x, method,
-                    has_scales ? axes_from_scales(x, dimensions, call.constant_input(2, Types::floats).reals())
-                               : axes_from_sizes(x, dimensions, call.integers_input(3), aspect_policy, {}));
+                    has_scales ? axes_from_scales(call, x, dimensions, call.constant_input(2, Types::floats).reals())
+                               : axes_from_sizes(call, x, dimensions, aspect_policy, {}));
   }
 
   expect(has_crop, "tf_crop_and_resize needs roi");
   if (has_scales) throw InputError("tf_crop_and_resize with scales is not supported", "give sizes instead");
   const std::vector<double> crop = read_crop(call, dimensions.size());
-  const ResizedAxes axes = axes_from_sizes(x, dimensions, call.integers_input(3), aspect_policy, crop);
+  const ResizedAxes axes = axes_from_sizes(call, x, dimensions, aspect_policy, crop);
   return extrapolate(resample(call, x, method, axes), method, axes, outside_value);
 }
 

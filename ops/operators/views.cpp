@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "ops/extents.h"
 #include "ops/indexing.h"
 
 namespace kiln {
@@ -35,7 +36,8 @@ Index reshaped_index(const Index& index, const Shape& shape, const Shape& source
   while (source.can_grow()) {
     run.start_next();
     source.start_next();
-    while (run.size() != source.size() && (run.can_grow() || source.can_grow())) {
+    while (!have_equal_volumes(run.part_of(shape), source.part_of(source_shape)) &&
+           (run.can_grow() || source.can_grow())) {
       const bool is_smaller = run.size().range().max < source.size().range().max;
       ((is_smaller && run.can_grow()) || !source.can_grow() ? run : source).grow();
     }
@@ -50,7 +52,21 @@ Index reshaped_index(const Index& index, const Shape& shape, const Shape& source
 Tensor reshaped(const Tensor& x, const Shape& shape) {
   if (shape == x.shape()) return x;
   if (x.element_capacity() == 0) return compute(shape, [&](const Index&) { return constant(x.type(), 0); });
-  return compute(shape, [&](const Index& i) { return x[reshaped_index(i, shape, x.shape())]; });
+  if (have_equal_volumes(shape, x.shape())) {
+    return compute(shape, [&](const Index& i) { return x[reshaped_index(i, shape, x.shape())]; });
+  }
+  return compute(shape, [&](const Index& i) { return x.read_or(unflatten(flatten(i, shape), x.shape()), 0); });
+}
+
+Tensor fitted(const Tensor& x, const Shape& shape) {
+  if (shape == x.shape()) return x;
+  return compute(shape, [&](const Index& i) {
+    Expr is_inside = truth(true);
+    for (size_t d = 0; d < i.size(); ++d) {
+      if (!is_provable(shape[d] <= x.extent(d))) is_inside = is_inside && i[d] < x.extent(d);
+    }
+    return load(x, i, is_inside);
+  });
 }
 
 Tensor transposed(const Tensor& x, const std::vector<size_t>& order) {

@@ -7,10 +7,13 @@
 
 namespace kiln {
 
-/// The same elements in the same order, under a shape of equal volume.
+/// The same elements in the same order, under a shape of equal volume. If a run can break that, it gets zeros.
 ///
 ///   [1, 6, 4, 5] as [2, 3, 20]    =>    y[a, b, c] = x[0, 3a + b, c / 5, c % 5]
 Tensor reshaped(const Tensor& x, const Shape& shape);
+
+/// `x` under a shape that is required to equal its own, but is not the same expression. Beyond `x` there are zeros.
+Tensor fitted(const Tensor& x, const Shape& shape);
 
 /// Dimension d of the result is dimension `order[d]` of `x`.
 Tensor transposed(const Tensor& x, const std::vector<size_t>& order);

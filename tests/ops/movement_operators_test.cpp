@@ -35,7 +35,7 @@ TEST(Reshape, ResolvesZeroAndMinusOne) {
                     counting({3, 0})));
   EXPECT_TRUE(is_refused(reshape({6}, {4, -1}), "float32[6] cannot take the shape [4,-1]"));
   EXPECT_TRUE(is_refused(reshape({6}, {6, 0}), "cannot take the shape"));
-  EXPECT_TRUE(is_refused(reshape({6}, {-1, -1}), "negative dimension"));
+  EXPECT_TRUE(is_refused(reshape({6}, {-1, -1}), "cannot take the shape [-1,-1]"));
   EXPECT_TRUE(is_refused(reshape({6}, {most, most}), "too large"));
 }
 
@@ -184,7 +184,7 @@ TEST(Range, StopsBeforeItsLimit) {
   EXPECT_TRUE(gives(range(integers({10}), integers({4}), integers({-2})), integers({10, 8, 6})));
   EXPECT_TRUE(gives(range(integers({4}), integers({10}), integers({-2})), integers({})));
   EXPECT_TRUE(gives(range(integers({least}), integers({most}), integers({most})), integers({least, -1, most - 1})));
-  EXPECT_TRUE(is_refused(range(floats({0}), floats({infinity}), floats({1})), "inf elements"));
+  EXPECT_TRUE(is_refused(range(floats({0}), floats({infinity}), floats({1})), "too many elements"));
   EXPECT_TRUE(is_refused(range(integers({0}), integers({1}), integers({0})), "delta is 0"));
 }
 

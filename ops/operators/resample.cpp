@@ -1,0 +1,123 @@
+#include "ops/operators/resample.h"
+
+#include <algorithm>
+
+#include "ir/printer.h"
+#include "ops/operators/checks.h"
+#include "ops/operators/lookup.h"
+#include "ops/operators/views.h"
+
+namespace kiln {
+namespace {
+
+/// Longer filters become reductions.
+constexpr int64_t most_unrolled_taps = 4;
+
+Expr nearest(const Call& call, const ResizeMethod& method, const ResizedAxis& axis, const Expr& output) {
+  if (!axis.is_fixed()) return nearest_source(method, axis, output);
+  Integers sources(fixed_extent(axis.outputs));
+  for (int64_t k = 0; k < std::ssize(sources); ++k) sources[k] = fixed_extent(nearest_source(method, axis, k));
+  return look_up(call, sources, output);
+}
+
+/// The element of `x` that is closest to `position` along one dimension.
+Expr clamped_element(const Tensor& x, const Index& index, size_t dimension, const Expr& position) {
+  const Expr& extent = x.extent(dimension);
+  return load(x, with(index, dimension, clamp(position, 0, max(extent - 1, 0))), 0 < extent);
+}
+
+Expr weighted_sum(const Tensor& x, const Index& index, size_t dimension, const Taps& taps) {
+  Expr sum;
+  for (int64_t tap = 0; tap < std::ssize(taps.weights); ++tap) {
+    const Expr term = clamped_element(x, index, dimension, taps.first + tap) * cast(x.type(), taps.weights[tap]);
+    sum = sum.defined() ? sum + term : term;
+  }
+  return sum;
+}
+
+/// The taps of every output of a fixed axis.
+struct Filter {
+  Integers first;
+  Tensor weights;  ///< [outputs, taps]
+};
+
+Filter tabulate(const Call& call, Type type, const ResizeMethod& method, const ResizedAxis& axis) {
+  Integers first(fixed_extent(axis.outputs));
+  std::vector<double> weights;
+  for (int64_t output = 0; output < std::ssize(first); ++output) {
+    const Taps taps = interpolation_taps(method, axis, output);
+    first[output] = fixed_extent(taps.first);
+    for (const Expr& weight : taps.weights) weights.push_back(weight.node().value.real);
+  }
+  const Array table(type, {std::ssize(first), std::ssize(weights) / std::ssize(first)});
+  if (type == float64) std::ranges::copy(weights, table.as<double>().begin());
+  if (type == float32) std::ranges::copy(weights, table.as<float>().begin());
+  return {first, call.make_constant(table)};
+}
+
+Tensor interpolate(const Call& call, const Tensor& x, size_t d, const ResizeMethod& method, const ResizedAxis& axis) {
+  const Shape shape = with(x.shape(), d, axis.outputs);
+  if (!axis.is_fixed() && !method.antialias) {
+    return compute(shape,
+                   [&](const Index& i) { return weighted_sum(x, i, d, interpolation_taps(method, axis, i[d])); });
+  }
+  fixed_extent(axis.inputs);
+  const Filter filter = tabulate(call, x.type(), method, axis);
+  const int64_t count = filter.weights.capacity(1);
+  if (count > most_unrolled_taps) {
+    return reduce(Combiner::sum, shape, {count}, [&](const Index& i, const Index& tap) {
+      return Term{clamped_element(x, i, d, look_up(call, filter.first, i[d]) + tap[0]) *
+                  filter.weights[{i[d], tap[0]}]};
+    });
+  }
+  return compute(shape, [&](const Index& i) {
+    Taps taps{look_up(call, filter.first, i[d])};
+    for (int64_t tap = 0; tap < count; ++tap) taps.weights.push_back(filter.weights[{i[d], tap}]);
+    return weighted_sum(x, i, d, taps);
+  });
+}
+
+}  // namespace
+
+Tensor resample(const Call& call, const Tensor& x, const ResizeMethod& method, const ResizedAxes& axes) {
+  Shape shape = x.shape();
+  for (const auto& [dimension, axis] : axes) shape[dimension] = axis.outputs;
+  if (volume(shape).is(0)) return compute(shape, [&](const Index&) { return constant(x.type(), 0); });
+  if (method.mode == "nearest") {
+    return compute(shape, [&](Index i) {
+      Expr exists = truth(true);
+      for (const auto& [d, axis] : axes) {
+        i[d] = nearest(call, method, axis, i[d]);
+        exists = exists && 0 < axis.inputs;
+      }
+      return load(x, i, exists);
+    });
+  }
+  if (!x.type().is_float()) {
+    throw InputError(fmt::format("{} interpolation of {} is not supported", method.mode, describe(x)),
+                     "cast it to float32 first");
+  }
+  Tensor result = x;
+  for (const auto& [d, axis] : axes) result = interpolate(call, result, d, method, axis);
+  return result;
+}
+
+Tensor extrapolate(const Tensor& y, const ResizeMethod& method, const ResizedAxes& axes, float value) {
+  return compute(y.shape(), [&](const Index& i) {
+    Expr is_inside = truth(true);
+    for (const auto& [d, axis] : axes) {
+      // Along each axis, the outputs that stay are a single run.
+      const int64_t outputs = fixed_extent(axis.outputs);
+      const int64_t last = fixed_extent(axis.inputs) - 1;
+      Range run{outputs, -1};
+      for (int64_t output = 0; output < outputs; ++output) {
+        const Expr source = source_coordinate(method, axis, output);
+        if ((source >= 0 && source <= last).is(1)) run = {std::min(run.min, output), output};
+      }
+      is_inside = is_inside && i[d] >= run.min && i[d] <= run.max;
+    }
+    return select(is_inside, y[i], cast(y.type(), value));
+  });
+}
+
+}  // namespace kiln
