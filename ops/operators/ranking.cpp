@@ -5,8 +5,8 @@
 #include "ops/operators/checks.h"
 #include "ops/operators/families.h"
 #include "ops/operators/views.h"
-#include "ops/routines/suppression.h"
-#include "ops/routines/top_k.h"
+#include "ops/routines/sorting/top_k.h"
+#include "ops/routines/suppression/suppression.h"
 
 namespace kiln {
 namespace {

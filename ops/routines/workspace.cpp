@@ -7,8 +7,8 @@ namespace kiln {
 
 int64_t local_workspace_bytes(const Gpu& gpu) {
   constexpr int64_t least_local_bytes = int64_t{16} << 10;  // OpenCL 1.2 promises twice as much.
-  constexpr int64_t other_bytes_per_thread = 32;
-  return std::max(gpu.shared_bytes, least_local_bytes) - other_bytes_per_thread * gpu.most_threads;
+  const int64_t other_bytes = 2048 + 16 * gpu.most_threads;
+  return std::max(gpu.shared_bytes, least_local_bytes) - other_bytes;
 }
 
 Workspace make_workspace(Team& team, const Target& target, std::string name, Type type, int64_t elements) {

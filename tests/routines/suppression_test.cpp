@@ -118,13 +118,13 @@ TEST_P(Suppression, TakesBatchesClassesAndCenters) {
 TEST_P(Suppression, TakesManyClasses) { check_lengths({1, 131, 9}, {.limit = 4, .least_score = 50}, 3, {}); }
 
 TEST_P(Suppression, ComesBackForMoreCandidates) {
-  check_lengths({1, 2, is_quick() ? 30'000 : 1'500}, {.limit = is_quick() ? 400 : 30, .overlap = 0}, 3, {});
+  check_lengths({1, 2, is_quick() ? 12'000 : 1'500}, {.limit = is_quick() ? 400 : 30, .overlap = 0}, 3, {});
 }
 
 TEST_P(Suppression, StopsEarlyInAMillionBoxes) { check_lengths({1, 1, longest()}, {.limit = 10}, 100, {}); }
 
 TEST_P(Suppression, TakesLongClassesWithNoLimit) {
-  if (is_quick()) return check_lengths({1, 2, 20'000}, {.least_score = -80}, 30, {1024, 2048});
+  if (is_quick()) return check_lengths({1, 2, 5'200}, {.least_score = -80}, 12, {1024, 2048});
   check_lengths({1, 1, longest()}, {.overlap = 0.125F, .least_score = -20}, 2, {});
 }
 

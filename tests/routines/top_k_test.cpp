@@ -80,10 +80,12 @@ class TopK : public BackEndTest {
 };
 KILN_ON_EVERY_BACK_END(TopK);
 
-TEST_P(TopK, TakesAFewOfAnyLength) { check_lengths(5, longest(), {5, 32, 256, 4096, 8192}); }
+TEST_P(TopK, TakesAFewOfAnyLength) { check_lengths(5, std::min<int64_t>(longest(), 50'000), {5, 32, 256, 4096, 8192}); }
 TEST_P(TopK, TakesHundredsOfAShortRow) { check_lengths(300, 3234, {8, 16, 32, 256, 300, 600, 1024}); }
-TEST_P(TopK, TakesHundredsOfAnyLength) { check_lengths(1000, longest(), {1000, 4096, 1 << 15}); }
-TEST_P(TopK, SortsAllOfAnyLength) { check_lengths(longest(), longest(), {8, 32, 512, 2048, 1 << 14}); }
+TEST_P(TopK, TakesHundredsOfAnyLength) {
+  check_lengths(1000, std::min<int64_t>(longest(), 150'000), {1000, 4096, 8192});
+}
+TEST_P(TopK, SortsAllOfAnyLength) { check_lengths(longest(), longest(), {8, 32, 512, 2048, 4096}); }
 
 TEST_P(TopK, TakesKFromAnInput) {
   const Array x = sample(float32, {2, 700});

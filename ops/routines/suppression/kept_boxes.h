@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "ir/team.h"
-#include "ops/routines/boxes.h"
+#include "ops/routines/suppression/boxes.h"
 #include "ops/routines/workspace.h"
 
 namespace kiln {
@@ -15,9 +15,16 @@ namespace kiln {
 class KeptBoxes {
  public:
   static constexpr int64_t group = 16;
-  static int64_t elements_for(int64_t boxes) { return round_up(boxes + 1, group) * Box::fields; }
+  static int64_t elements_for(int64_t boxes) { return round_up(boxes, group) * Box::fields; }
 
   explicit KeptBoxes(Workspace memory) : memory_(std::move(memory)) {}
+  /// Memory for `most` boxes in each of some classes, and one class's share of it.
+  static Tensor temporary(const Expr& classes, int64_t most) {
+    return placeholder("kept", float32, {classes * elements_for(most)});
+  }
+  static KeptBoxes part_of(const Tensor& temporary, const Expr& number, int64_t most) {
+    return KeptBoxes({temporary, number * elements_for(most)});
+  }
 
   Box operator[](const Expr& slot) const;
   void store(Team& team, const Expr& slot, const Box& box) const;

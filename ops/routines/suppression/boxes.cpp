@@ -1,4 +1,4 @@
-#include "ops/routines/boxes.h"
+#include "ops/routines/suppression/boxes.h"
 
 #include <array>
 

@@ -1,4 +1,4 @@
-#include "ops/routines/kept_boxes.h"
+#include "ops/routines/suppression/kept_boxes.h"
 
 #include <algorithm>
 #include <vector>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/tensor.h"
-#include "ops/routines/boxes.h"
+#include "ops/routines/suppression/boxes.h"
 
 namespace kiln {
 

@@ -1,4 +1,4 @@
-#include "ops/routines/suppression.h"
+#include "ops/routines/suppression/suppression.h"
 
 #include <algorithm>
 #include <utility>
@@ -6,12 +6,23 @@
 
 #include "ir/routine.h"
 #include "ops/routines/lanes.h"
-#include "ops/routines/suppression_classes.h"
+#include "ops/routines/suppression/lazy.h"
+#include "ops/routines/suppression/rounds.h"
 
 namespace kiln {
 namespace {
 
 // The routine's result is the number of kept boxes, followed by an entry for each: class × box capacity + box.
+
+std::vector<Kernel> class_kernels(const Target& target, const Suppression& suppression, const ClassResults& results) {
+  constexpr int64_t many_pairs = int64_t{1} << 24;
+  constexpr int64_t few_classes = 16;
+  const bool has_long_classes = suppression.scores.capacity(2) > many_pairs / suppression.limit.range().max;
+  if (target.gpu && has_long_classes && class_count(suppression).range().max <= few_classes) {
+    return suppress_in_rounds(target, suppression, results);
+  }
+  return {suppress_lazily(target, suppression, results)};
+}
 
 /// Packs the classes' lists together. A team takes a run of classes, and adds up the counts before it for itself.
 Kernel join_classes(const Target& target, const Tensor& counts, const Tensor& lists, int64_t boxes,
@@ -40,7 +51,7 @@ Kernel join_classes(const Target& target, const Tensor& counts, const Tensor& li
 }
 
 std::vector<Kernel> kernels(const Target& target, const Suppression& suppression, const Tensor& result) {
-  const Expr classes = suppression.scores.extent(0) * suppression.scores.extent(1);
+  const Expr classes = class_count(suppression);
   if (classes.is(1)) {
     return class_kernels(
         target, suppression,

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/tensor.h"
-#include "ops/routines/ordering.h"
+#include "ops/routines/sorting/ordering.h"
 
 namespace kiln {
 

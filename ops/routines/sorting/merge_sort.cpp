@@ -1,4 +1,4 @@
-#include "ops/routines/merge_sort.h"
+#include "ops/routines/sorting/merge_sort.h"
 
 #include <algorithm>
 #include <array>
@@ -111,13 +111,13 @@ void KeyList::sort(const Expr& count) const {
     team_.for_each("part", ceil_divide(count, share), [&](const Expr& part) {
       const Expr first = team_.variable("first", part * share, {0, capacity_});
       const Expr begin = team_.variable("begin", first && -2 * width, {0, capacity_});
-      const Merge merge{
-          .read = [&](const Expr& index) { return (*this)[index]; },
-          .begin = begin,
-          .middle = team_.let("middle", min(begin + width, count)),
-          .end = team_.let("end", min(begin + 2 * width, count)),
-          .write = [&](const Expr& index, const Expr& key) { sides_.store(team_, capacity_ - side_ + index, key); }};
-      merge_part(team_, ordering_, merge, first, min(first + share, count));
+      const Merge merge{.read = [&](const Expr& index) { return sides_[index]; },
+                        .begin = side_ + begin,
+                        .middle = team_.let("middle", side_ + min(begin + width, count)),
+                        .end = team_.let("end", side_ + min(begin + 2 * width, count)),
+                        .write = [&](const Expr& index,
+                                     const Expr& key) { sides_.store(team_, index + capacity_ - 2 * side_, key); }};
+      merge_part(team_, ordering_, merge, side_ + first, side_ + min(first + share, count));
     });
     team_.assign(side_, capacity_ - side_);
     team_.assign(width, 2 * width);

@@ -1,4 +1,4 @@
-#include "ops/routines/argsort.h"
+#include "ops/routines/sorting/argsort.h"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "ops/routines/lanes.h"
-#include "ops/routines/merge_sort.h"
+#include "ops/routines/sorting/merge_sort.h"
 
 namespace kiln {
 namespace {

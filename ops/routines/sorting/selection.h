@@ -3,15 +3,18 @@
 
 #include <functional>
 
-#include "ops/routines/merge_sort.h"
+#include "ops/routines/sorting/merge_sort.h"
 
 namespace kiln {
 
-/// The positions from `begin` up to `end` that `admits` lets in. It runs in vectors, so it may add no statement.
+/// The positions from `begin` up to `end` that pass both tests. Those run in vectors, so they may add no statement.
 struct Candidates {
+  using Test = std::function<Expr(const Expr& position)>;
+
   Expr begin;
   Expr end;
-  std::function<Expr(const Expr& position)> admits = [](const Expr&) { return truth(true); };
+  Test screen = [](const Expr&) { return truth(true); };  ///< A cheap one, which is tried on its own first.
+  Test admits = [](const Expr&) { return truth(true); };
 };
 
 struct Selection {
@@ -25,5 +28,8 @@ struct Selection {
 /// wanted, it is cut back, and the last one that stays sets the bar.
 Selection select_first(Team& team, const Target& target, const Ordering& ordering, const Candidates& candidates,
                        const Expr& wanted);
+
+/// The most to want from one call, for those who can choose. On a GPU, so many stay in local memory.
+int64_t most_selected_at_once(const Target& target);
 
 }  // namespace kiln

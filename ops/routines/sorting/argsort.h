@@ -6,7 +6,7 @@
 
 #include "ir/routine.h"
 #include "ir/team.h"
-#include "ops/routines/ordering.h"
+#include "ops/routines/sorting/ordering.h"
 
 namespace kiln {
 

@@ -1,4 +1,4 @@
-#include "ops/routines/top_k.h"
+#include "ops/routines/sorting/top_k.h"
 
 #include <fmt/core.h>
 
@@ -6,10 +6,11 @@
 #include <utility>
 #include <vector>
 
+#include "ops/operators/reducer.h"
 #include "ops/operators/views.h"
-#include "ops/routines/argsort.h"
 #include "ops/routines/lanes.h"
-#include "ops/routines/selection.h"
+#include "ops/routines/sorting/argsort.h"
+#include "ops/routines/sorting/selection.h"
 
 namespace kiln {
 namespace {
@@ -134,6 +135,18 @@ class TopK {
   Expr wanted_;
 };
 
+/// Two plain reductions, which vectorise along whichever axis suits the layout.
+Tensor first_position(const Tensor& x, size_t axis, Direction direction) {
+  const Reducer reducer(x.shape(), {axis});
+  const Tensor best = reducer.reduce(Combiner::min, [&](const Index& i) { return rank_of(x[i], direction); });
+  const Type narrow = x.capacity(axis) < Range::of(int32).max ? int32 : int64;
+  const Tensor first = reducer.reduce(Combiner::min, [&](const Index& i) {
+    return select(equal(rank_of(x[i], direction), best[reducer.result_index(i)]), cast(narrow, i[axis]),
+                  highest(narrow));
+  });
+  return compute(first.shape(), [&](const Index& i) { return clamp(cast(int64, first[i]), 0, x.capacity(axis) - 1); });
+}
+
 }  // namespace
 
 Tensor first_positions(const Tensor& x, size_t axis, const Expr& count, Direction direction) {
@@ -142,6 +155,7 @@ Tensor first_positions(const Tensor& x, size_t axis, const Expr& count, Directio
   if (like.element_capacity() == 0 || x.capacity(axis) <= 1) {
     return compute(like.shape(), [](const Index&) { return Expr(0); });
   }
+  if (count.is(1)) return first_position(x, axis, direction);
   const auto build = [=](const Target& target, const std::vector<Tensor>& operands, const Tensor& result) {
     return TopK(target, operands[0], axis, direction, result).kernels();
   };

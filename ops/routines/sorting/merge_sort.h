@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "ir/team.h"
-#include "ops/routines/ordering.h"
+#include "ops/routines/sorting/ordering.h"
 #include "ops/routines/workspace.h"
 
 namespace kiln {
@@ -34,7 +34,9 @@ class KeyList {
   KeyList(Team& team, const Target& target, Ordering ordering, int64_t capacity);
 
   /// The largest capacity that stays in local memory.
-  static int64_t local_capacity(const Gpu& gpu) { return local_workspace_bytes(gpu) / (2 * int64.bytes()); }
+  static int64_t local_capacity(const Gpu& gpu) {
+    return local_workspace_bytes(gpu) / (2 * int64.bytes() * keys_per_lane) * keys_per_lane;
+  }
 
   [[nodiscard]] int64_t capacity() const { return capacity_; }
   Expr operator[](const Expr& index) const { return sides_[side_ + index]; }

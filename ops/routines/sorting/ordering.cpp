@@ -1,4 +1,4 @@
-#include "ops/routines/ordering.h"
+#include "ops/routines/sorting/ordering.h"
 
 #include <algorithm>
 #include <bit>
