@@ -12,6 +12,7 @@
 #include "driver/nvrtc.h"
 #include "driver/peak_probe.h"
 #include "driver/report.h"
+#include "graph/control/link_pieces.h"
 #include "graph/fused_graph.h"
 #include "graph/onnx/import.h"
 #include "ir/printer.h"
@@ -79,11 +80,29 @@ std::vector<ModuleContents::Port> module_ports(const std::vector<Port>& ports) {
   return result;
 }
 
-ModuleContents::Operand module_operand(const Location& location) {
-  constexpr std::array spaces = {abi::Space::input,    abi::Space::output,    abi::Space::arena,
-                                 abi::Space::constant, abi::Space::gpu_arena, abi::Space::gpu_constant};
-  return {spaces[static_cast<size_t>(location.space)], static_cast<uint32_t>(location.index), location.offset};
-}
+/// Turns a program's locations into a module's operands. The session holds a reserved output, in one more buffer.
+class OperandMap {
+ public:
+  explicit OperandMap(const Program& program) : reserved_buffers_(program.reserved_buffers) {
+    for (const Port& output : program.outputs)
+      output_buffers_.push_back(is_reserved(output.value) ? std::optional(reserved_buffers_++) : std::nullopt);
+  }
+
+  [[nodiscard]] uint32_t reserved_buffers() const { return reserved_buffers_; }
+  [[nodiscard]] std::optional<uint32_t> buffer_of_output(size_t index) const { return output_buffers_[index]; }
+
+  ModuleContents::Operand operator()(const Location& location) const {
+    using enum abi::Space;
+    constexpr std::array spaces = {input, output, arena, constant, gpu_arena, gpu_constant, reserved};
+    const abi::Space space = spaces[static_cast<size_t>(location.space)];
+    const std::optional<uint32_t> buffer = space == output ? buffer_of_output(location.index) : std::nullopt;
+    return {buffer ? reserved : space, buffer.value_or(location.index), location.offset};
+  }
+
+ private:
+  uint32_t reserved_buffers_;
+  std::vector<std::optional<uint32_t>> output_buffers_;
+};
 
 GraphObserver graph_observer(const CompileOptions& options) {
   if (!options.dump_directory) return nullptr;
@@ -91,22 +110,30 @@ GraphObserver graph_observer(const CompileOptions& options) {
              std::string_view pass, const std::string& text) { dump->write(pass, text); };
 }
 
-std::vector<ModuleContents::Port> module_outputs(const Program& program) {
+std::vector<ModuleContents::Port> module_outputs(const Program& program, const OperandMap& operands) {
   std::vector<ModuleContents::Port> outputs = module_ports(program.outputs);
   for (size_t index = 0; index < outputs.size(); ++index) {
-    const std::vector<std::optional<Location>>& extents = program.output_extents[index];
-    for (uint32_t axis = 0; axis < extents.size(); ++axis) {
-      if (const std::optional<Location>& place = extents[axis]) outputs[index].extents[axis] = module_operand(*place);
+    ModuleContents::Port& output = outputs[index];
+    output.buffer = operands.buffer_of_output(index);
+    for (uint32_t axis = 0; axis < output.shape.size(); ++axis) {
+      const std::optional<Location>& place = program.output_extents[index][axis];
+      if (!place) continue;
+      output.extents[axis] = operands(*place);
+      if (output.buffer) output.shape[axis] = abi::unbounded;
     }
   }
   return outputs;
 }
 
-ModuleContents::Step module_step(const Step& step) {
-  constexpr std::array kinds = {abi::StepKind::launch, abi::StepKind::copy, abi::StepKind::check};
-  ModuleContents::Step planned{
-      .kind = kinds[static_cast<size_t>(step.kind())], .message = step.failure, .bytes = step.copied_bytes};
-  std::ranges::transform(step.operands, std::back_inserter(planned.operands), module_operand);
+ModuleContents::Step module_step(const Step& step, const OperandMap& operands) {
+  using enum abi::StepKind;
+  constexpr std::array kinds = {launch, copy, check, copy, reserve, append, branch, loop};
+  ModuleContents::Step planned{.kind = kinds[static_cast<size_t>(step.kind())],
+                               .message = step.failure,
+                               .bytes = step.copied_bytes,
+                               .unit_bytes = step.unit_bytes,
+                               .body = static_cast<uint32_t>(step.body)};
+  for (const Location& location : step.operands) planned.operands.push_back(operands(location));
   return planned;
 }
 
@@ -160,8 +187,11 @@ Compilation compile(const std::filesystem::path& model, const CompileOptions& op
   Graph graph = import_onnx(model, options.import);
   try {
     const GraphObserver observer = graph_observer(options);
-    FusedGraph fused = fuse_graph(std::move(graph), options.target, observer, options.cpu_ops);
-    return compile_program(finish_program(std::move(fused), options.target, observer), options);
+    const auto make_piece = [&](Graph piece) {
+      FusedGraph fused = fuse_graph(std::move(piece), options.target, observer, options.cpu_ops);
+      return finish_program(std::move(fused), options.target, observer);
+    };
+    return compile_program(link_pieces(std::move(graph), make_piece), options);
   } catch (const InputError& error) {
     throw error.within(model.string());
   }
@@ -176,10 +206,11 @@ Compilation compile_program(Program program, const CompileOptions& options) {
 
   merge_launches(program);
   ModuleContents& contents = compilation.contents;
+  const OperandMap operands(program);
   KernelSet cpu_kernels(options);
   KernelSet gpu_kernels(options);
   for (const Step& step : program.steps) {
-    ModuleContents::Step planned = module_step(step);
+    ModuleContents::Step planned = module_step(step, operands);
     if (step.computation) {
       const bool is_on_gpu = gpu && step.device == Device::gpu;
       const Kernel& kernel =
@@ -196,7 +227,8 @@ Compilation compile_program(Program program, const CompileOptions& options) {
     add_gpu_code(kernels, *gpu, compilation);
 
   contents.inputs = module_ports(program.inputs);
-  contents.outputs = module_outputs(program);
+  contents.outputs = module_outputs(program, operands);
+  contents.reserved_buffers = operands.reserved_buffers();
   contents.arena_bytes = program.arena_bytes;
   contents.gpu.arena_bytes = program.gpu_arena_bytes;
   compilation.constants = std::move(program.constants);

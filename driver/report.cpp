@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -18,8 +19,8 @@ std::string name_of(abi::Device device) {
 }
 
 std::string name_of(Step::Kind kind) {
-  if (kind == Step::Kind::kernel) return "kernel";
-  return kind == Step::Kind::copy ? "copy" : "check";
+  constexpr std::array names = {"kernel", "copy", "check", "assign", "reserve", "append", "if", "loop"};
+  return names[static_cast<size_t>(kind)];
 }
 
 Json describe(const Step& step, const ModuleContents::Step& planned, abi::Device gpu) {
@@ -55,6 +56,7 @@ Json describe(const Step& step, const ModuleContents::Step& planned, abi::Device
     description["work_groups"] = planned.tasks;
     description["work_group_size"] = planned.threads;
   }
+  if (step.kind() == Step::Kind::branch || step.kind() == Step::Kind::loop) description["body"] = step.body;
   if (!explanation.fallback.empty()) description["fallback"] = explanation.fallback;
   return description;
 }

@@ -8,6 +8,7 @@
 
 #include "ir/printer.h"
 #include "ir/traversal.h"
+#include "ops/extents.h"
 
 namespace kiln {
 namespace {
@@ -19,6 +20,8 @@ Tensor renamed(const Tensor& tensor, std::string name) {
 }
 
 }  // namespace
+
+std::string describe(const Origin& origin) { return fmt::format("node '{}' ({})", origin.name, origin.op_type); }
 
 std::vector<Tensor> inputs_of(const Node& node) {
   std::vector<Tensor> inputs = inputs_of(node.definition);
@@ -79,6 +82,22 @@ bool is_view(const Node& node) {
 }
 
 bool is_join(const Node& node) { return node.primitive && std::holds_alternative<Concatenation>(node.primitive->kind); }
+
+bool is_reserved(const Tensor& value) {
+  // Well below the capacity of a dimension with no bound, so that a fraction of one counts too.
+  constexpr int64_t loose_dimension = unbounded_capacity / 16;
+  constexpr int64_t most_planned_bytes = int64_t{1} << 31;
+  if (value.has_fixed_shape() || value.element_capacity() == 0) return false;
+  const auto is_loose = [](const Expr& extent) {
+    return !extent.as_integer() && extent.range().max >= loose_dimension;
+  };
+  return std::ranges::any_of(value.shape(), is_loose) ||
+         value.element_capacity() * value.type().bytes() > most_planned_bytes;
+}
+
+bool uses_reserved(const Node& node) {
+  return is_reserved(node.value) || std::ranges::any_of(inputs_of(node), is_reserved);
+}
 
 int64_t count_flops(const Tensor& definition) {
   if (definition.is_routine()) return 0;

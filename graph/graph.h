@@ -22,6 +22,9 @@ struct Origin {
   bool operator==(const Origin&) const = default;
 };
 
+/// For example "node '/gather' (Gather)".
+std::string describe(const Origin& origin);
+
 enum class Device : uint8_t { cpu, gpu };
 
 constexpr Device other_than(Device device) { return device == Device::gpu ? Device::cpu : Device::gpu; }
@@ -41,6 +44,10 @@ bool is_copy(const Tensor& definition);
 /// Whether a node is one load, at an index that does not depend on data.
 bool is_view(const Node& node);
 bool is_join(const Node& node);
+/// Whether a value's capacity is too loose to plan for. Its memory is then sized at run time, on the CPU.
+bool is_reserved(const Tensor& value);
+/// Whether a node writes or reads a reserved value.
+bool uses_reserved(const Node& node);
 /// The arithmetic of a plain definition, with padding counted as if it were multiplied, as is usual.
 int64_t count_flops(const Tensor& definition);
 
@@ -64,12 +71,31 @@ struct Check {
   Origin origin;
 };
 
+/// One statement of the program around a graph's nodes, which is what If and Loop become. It runs after the nodes and
+/// checks before it. A *variable* is a placeholder that no node defines; only these statements write it.
+struct Control {
+  enum class Kind : uint8_t {
+    assign,  ///< (variable, value, count): the variable takes the value's `count` elements.
+    append,  ///< (variable, value, cursor, count): they go `cursor` bytes into it, and that variable advances.
+    branch,  ///< (flag): what follows, up to the matching `end`, runs only if the flag is true.
+    loop,    ///< (flag): what follows, up to the matching `end`, repeats while that variable is true.
+    end,
+  };
+
+  Kind kind = Kind::end;
+  std::vector<Tensor> operands;
+  Origin origin;
+  size_t nodes_before = 0;
+  size_t checks_before = 0;
+};
+
 struct Graph {
   std::vector<Port> inputs;
   std::vector<Port> outputs;  ///< Each has a node of its own.
   std::vector<Node> nodes;    ///< Producers come before their users.
   std::vector<Check> checks;
   Arrays constants;
+  std::vector<Control> controls;  ///< Passes never see any, because `split_at_controls` comes first.
 };
 
 /// Evaluates a stage over the graph's constants, and adds the result to them.

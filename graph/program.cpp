@@ -1,10 +1,12 @@
 #include "graph/program.h"
 
+#include "graph/control/link_pieces.h"
 #include "graph/fused_graph.h"
 #include "graph/passes/assign_storage.h"
 #include "graph/passes/block_channels.h"
 #include "graph/passes/choose_layouts.h"
 #include "graph/passes/choose_precision.h"
+#include "graph/passes/drop_reserved_primitives.h"
 #include "graph/passes/fold_scales.h"
 #include "graph/passes/fuse.h"
 #include "graph/passes/inline_views.h"
@@ -37,8 +39,10 @@ FusedGraph fuse_graph(Graph graph, const Target& target, const GraphObserver& ob
   const auto show = [&](std::string_view pass, const auto&... state) {
     if (observer) observer(pass, to_string(graph, state...));
   };
+  ensure(graph.controls.empty(), "a graph with control flow was not split into pieces");
   show("import");
   if (target.gpu) mark_fallbacks(graph, *target.gpu, cpu_ops);
+  drop_reserved_primitives(graph);
   fold_scales(graph);
   show("fold_scales");
   split_long_sums(graph);
@@ -76,7 +80,9 @@ Program finish_program(FusedGraph fused, const Target& target, const GraphObserv
 }
 
 Program make_program(Graph graph, const Target& target, const GraphObserver& observer, const OperatorSet& cpu_ops) {
-  return finish_program(fuse_graph(std::move(graph), target, observer, cpu_ops), target, observer);
+  return link_pieces(std::move(graph), [&](Graph piece) {
+    return finish_program(fuse_graph(std::move(piece), target, observer, cpu_ops), target, observer);
+  });
 }
 
 }  // namespace kiln

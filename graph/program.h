@@ -16,10 +16,10 @@
 namespace kiln {
 
 struct Location {
-  enum class Space : uint8_t { input, output, arena, constant, gpu_arena, gpu_constant };
+  enum class Space : uint8_t { input, output, arena, constant, gpu_arena, gpu_constant, reserved };
 
   Space space = Space::arena;
-  size_t index = 0;     ///< Which input, output or constant.
+  size_t index = 0;     ///< Which input, output, constant or reserved buffer.
   uint64_t offset = 0;  ///< In bytes.
 };
 
@@ -43,20 +43,24 @@ struct Explanation {
 };
 
 /// Runs a kernel; or copies bytes to its first operand from its second, on the other device; or fails with `failure`
-/// unless its one operand is true.
+/// unless its one operand is true. The other kinds, and their operands, are those of `abi::StepKind`.
 struct Step {
-  enum class Kind : uint8_t { kernel, copy, check };
+  enum class Kind : uint8_t { kernel, copy, check, host_copy, reserve, append, branch, loop };
 
   std::optional<Computation> computation;
-  std::string failure;
+  std::string failure;             ///< For a reserve or an append, the start of the message.
   std::vector<Location> operands;  ///< One for each of the computation's parameters.
   Explanation explanation;
-  Device device = Device::cpu;  ///< Where a kernel runs, or a copy arrives.
-  uint64_t copied_bytes = 0;
-  bool joins_wave = false;       ///< Whether it may run at the same time as the step before. See `order_in_waves`.
-  std::optional<Kernel> kernel;  ///< If set, it is finished, and takes the operands in place of the computation.
+  Device device = Device::cpu;    ///< Where a kernel runs, or a copy arrives.
+  uint64_t copied_bytes = 0;      ///< At most.
+  uint64_t unit_bytes = 0;        ///< Times the int64s that end `operands`, the size that it copies or reserves.
+  std::optional<Kind> host_kind;  ///< Set for the kinds from `host_copy` on.
+  size_t body = 0;                ///< How many of the following steps belong to a branch or a loop.
+  bool joins_wave = false;        ///< Whether it may run at the same time as the step before. See `order_in_waves`.
+  std::optional<Kernel> kernel;   ///< If set, it is finished, and takes the operands in place of the computation.
 
   [[nodiscard]] Kind kind() const {
+    if (host_kind) return *host_kind;
     if (computation) return Kind::kernel;
     return copied_bytes > 0 ? Kind::copy : Kind::check;
   }
@@ -72,6 +76,7 @@ struct Program {
   uint64_t arena_bytes = 0;
   std::vector<Array> gpu_constants;
   uint64_t gpu_arena_bytes = 0;
+  size_t reserved_buffers = 0;  ///< Without those of reserved outputs, which steps size where they lie.
 };
 
 /// Sees the graph, as text, after each pass.

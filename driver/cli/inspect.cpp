@@ -66,10 +66,14 @@ void print_copy(std::ostream& out, size_t index, const Json& step) {
 void print_step(std::ostream& out, size_t index, const Json& step) {
   const std::string operators = list_of(step, "ops", " + ");
   const std::string output = text_of(step, "output");
-  const std::string title = (operators.empty() ? text_of(step, "kind") : operators) + (output.empty() ? "" : " -> ");
+  const std::string kind = text_of(step, "kind");
+  const std::string work = kind == "kernel" ? operators : fmt::format("{} for {}", kind, operators);
+  const std::string title = (operators.empty() ? kind : work) + (output.empty() ? "" : " -> ");
   out << fmt::format("\n{:>4}  {}\n", index, runner::printable(title + output));
   print_field(out, step_indent, "nodes", list_of(step, "nodes", ", "));
-  print_field(out, step_indent, text_of(step, "kind"), text_of(step, "symbol"));
+  if (const size_t body = step.value("body", size_t{0}); body > 0)
+    print_field(out, step_indent, "body", fmt::format("steps {} to {}", index + 1, index + body));
+  print_field(out, step_indent, kind, text_of(step, "symbol"));
   print_field(out, step_indent, "device", describe_device(step));
   print_field(out, step_indent, "work", describe_work(step));
   print_field(out, step_indent, "chosen", describe_choice(step));

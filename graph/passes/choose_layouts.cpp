@@ -68,7 +68,7 @@ Layouts choose_layouts(Graph& graph, const Target& target) {
   for (Node& node : graph.nodes) {
     bool is_blocked = false;
     if (!node.primitive) {
-      is_blocked = !uses.escapes(node.value) && follows_channels(node, layouts);
+      is_blocked = !uses.escapes(node.value) && !is_reserved(node.value) && follows_channels(node, layouts);
     } else if (is_join(node)) {
       is_blocked = std::ranges::any_of(node.primitive->operands,
                                        [&](const Tensor& part) { return layouts.of(part).is_blocked(); });
@@ -91,6 +91,7 @@ Layouts choose_layouts(Graph& graph, const Target& target) {
       }
     }
     if (is_blocked) layouts.set(node.value, blocked_layout(node.value, target));
+    if (is_reserved(node.value)) layouts.set(node.value, dense_layout(node.value));
     nodes.push_back(std::move(node));
   }
   graph.nodes = std::move(nodes);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/implementations/tiling.h"
+
 #include "graph/passes/order_in_waves.h"
 
 namespace kiln {
@@ -26,6 +28,9 @@ Location Homes::of(const Tensor& value, Device device) {
   if (is_new && constants_.contains(owner)) {
     home = {memory.constant, memory.constants.size()};
     memory.constants.push_back(constants_.at(owner));
+  } else if (is_new && is_reserved(owner)) {
+    home = {Location::Space::reserved, reserved_.size()};
+    reserved_.push_back({.first = program_.steps.size()});
   } else if (is_new) {
     home = allocate(storage_.layouts.of(owner).elements(owner) * storage_.type_of(owner).bytes(), device);
   }
@@ -44,6 +49,7 @@ Location Homes::allocate(uint64_t bytes, Device device) {
 }
 
 void Homes::keep_alive(const Location& location) {
+  if (location.space == Location::Space::reserved) reserved_[location.index].last = program_.steps.size();
   for (Memory* memory : {&cpu_, &gpu_}) {
     if (location.space == memory->arena) memory->lifetimes[location.index].last = program_.steps.size();
   }
@@ -56,9 +62,9 @@ std::pair<Binding, Location> Homes::bind(const Tensor& value, const std::string&
   if (device == Device::gpu) start -= start % (gpu_operand_alignment / type.bytes());
   const Tensor owner = storage_.places.of(value).owner;
   // The ranges do not know that a part with a run-time origin ends inside its owner.
-  const int64_t end = value.element_capacity() == 0 ? start
-                                                    : std::min(offset_in_owner(axes_for(value.shape())).range().max + 1,
-                                                               storage_.layouts.of(owner).elements(owner));
+  const int64_t last =
+      std::min(offset_in_owner(axes_for(value.shape())).range().max, storage_.layouts.of(owner).elements(owner) - 1);
+  const int64_t end = value.element_capacity() == 0 ? start : last + 1;
 
   Location location = narrowed_.contains(value) ? home_in_half(value) : of(value, device);
   location.offset += static_cast<uint64_t>(start * type.bytes());
@@ -71,6 +77,7 @@ void Homes::finish() && {
   order_in_waves(program_.steps, gpu_.lifetimes);
   program_.arena_bytes = plan_arena(cpu_);
   program_.gpu_arena_bytes = plan_arena(gpu_);
+  program_.reserved_buffers = share_reserved_buffers();
   program_.constants = std::move(cpu_.constants);
   program_.gpu_constants = std::move(gpu_.constants);
 }
@@ -94,6 +101,18 @@ uint64_t Homes::plan_arena(const Memory& memory) {
     }
   }
   return arena.bytes;
+}
+
+/// They are planned like an arena in which everything has one size.
+size_t Homes::share_reserved_buffers() {
+  for (Lifetime& lifetime : reserved_) lifetime.bytes = cache_line_bytes;
+  const ArenaPlan plan = plan_memory(reserved_);
+  for (Step& step : program_.steps) {
+    for (Location& operand : step.operands) {
+      if (operand.space == Location::Space::reserved) operand.index = plan.offsets[operand.index] / cache_line_bytes;
+    }
+  }
+  return plan.bytes / cache_line_bytes;
 }
 
 }  // namespace kiln

@@ -55,12 +55,14 @@ class Homes {
   Memory& memory_of(Device device) { return device == Device::gpu ? gpu_ : cpu_; }
   Location home_in_half(const Tensor& weights);
   uint64_t plan_arena(const Memory& memory);
+  size_t share_reserved_buffers();
 
   const StoragePlan& storage_;
   Program& program_;
   Arrays constants_;
   Memory cpu_{Location::Space::arena, Location::Space::constant};
   Memory gpu_{Location::Space::gpu_arena, Location::Space::gpu_constant};
+  std::vector<Lifetime> reserved_;  ///< Until they share buffers, one for each reserved owner.
   std::unordered_set<Tensor> narrowed_;
   std::unordered_map<Tensor, Location> half_homes_;
 };

@@ -6,7 +6,9 @@
 #include "graph/passes/compose.h"
 #include "graph/passes/homes.h"
 #include "graph/passes/scalar_steps.h"
+#include "ir/printer.h"
 #include "ir/routine.h"
+#include "ops/extents.h"
 #include "ops/generic_schedule.h"
 
 namespace kiln {
@@ -35,6 +37,7 @@ class StepMaker {
     scalars_.add_checks();
     for (const Group& group : groups_) {
       add_group(group);
+      computed_.insert(graph_.nodes[group.root()].value);
       if (last_on_gpu != groups_.rend() && &group == &*last_on_gpu) scalars_.download();
       // A check waits for the GPU, which costs nothing only where the CPU has just waited anyway.
       if (group.device == Device::cpu && !group.is_transfer()) scalars_.add_checks();
@@ -53,6 +56,10 @@ class StepMaker {
   void add_group(const Group& group) {
     const Node& root = graph_.nodes[group.root()];
     if (root.value.element_capacity() == 0 || alias_extent(group)) return;
+    // After a false requirement, a kernel may stray anywhere within a capacity, and reserved memory is smaller.
+    if (is_reserved(root.value) || std::ranges::any_of(inputs_of(graph_, group), is_reserved))
+      scalars_.add_checks_at_once(computed_);
+    if (is_reserved(root.value)) add_reserve(group, storage_.places.of(root.value).owner);
     if (group.is_transfer()) {
       add_transfer(group, root.value);
     } else if (root.definition.is_routine()) {
@@ -75,6 +82,29 @@ class StepMaker {
     home.offset += static_cast<uint64_t>(*offset * int64.bytes());
     homes_.settle(node.value, group.device, home);
     return true;
+  }
+
+  /// The runtime multiplies the dimensions, because their product may overflow. Each counts as at least 1, so that an
+  /// index that is clamped to an empty axis stays in the buffer.
+  void add_reserve(const Group& group, const Tensor& owner) {
+    if (!reserved_.insert(owner).second) return;  // It overwrites an operand.
+    const std::vector<Origin> origins = origins_of(graph_, group);
+    Step step{.failure = origins.empty() ? "an output" : describe(origins.back()),
+              .explanation = {.origins = origins, .output = describe(owner)},
+              .unit_bytes = static_cast<uint64_t>(owner.type().bytes()),
+              .host_kind = Step::Kind::reserve};
+    std::vector<Expr> dimensions;
+    for (const Expr& extent : owner.shape()) dimensions.push_back(max(extent, 1));
+    const Tensor factors = compute({std::ssize(dimensions)}, [&](const Index& i) { return choose(dimensions, i[0]); });
+    add_kernel(factors, factors, nullptr, Device::cpu,
+               {.origins = origins,
+                .implementation = "generic",
+                .reason = "sizes the next result",
+                .fallback = group.fallback});
+    step.operands = {homes_.of(owner, Device::cpu)};
+    for (size_t d = 0; d < owner.rank(); ++d)
+      step.operands.emplace_back(homes_.of(factors, Device::cpu)).offset += d * int64.bytes();
+    program_.steps.push_back(std::move(step));
   }
 
   void add_transfer(const Group& group, const Tensor& value) {
@@ -268,6 +298,8 @@ class StepMaker {
   Program program_;
   Homes homes_;
   ScalarSteps scalars_;
+  std::unordered_set<Tensor> computed_;
+  std::unordered_set<Tensor> reserved_;
 };
 
 }  // namespace

@@ -18,6 +18,8 @@ void mark_fallbacks(Graph& graph, const Gpu& gpu, const OperatorSet& cpu_ops) {
     for (Origin& origin : node.origins) {
       if (cpu_ops.contains(origin.op_type)) {
         origin.fallback = "named in --cpu-ops";
+      } else if (uses_reserved(node)) {
+        origin.fallback = "its size has no useful bound";
       } else if (!gpu.has_float64 && uses_float64(node)) {
         origin.fallback = "needs float64, which the target's GPUs may lack";
       }

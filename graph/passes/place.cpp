@@ -132,7 +132,8 @@ class Placer {
       // Only what makes an output comes from no ONNX node.
       if (!origins_of(graph_, group).empty()) continue;
       const std::vector<Tensor> inputs = inputs_of(graph_, group);
-      if (std::ranges::all_of(inputs, [&](const Tensor& input) { return is_on_cpu(values_.at(input)); }))
+      if (uses_reserved(graph_.nodes[group.root()]) ||
+          std::ranges::all_of(inputs, [&](const Tensor& input) { return is_on_cpu(values_.at(input)); }))
         group.device = Device::cpu;
     }
   }

@@ -1,7 +1,10 @@
 #include "graph/passes/scalar_steps.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
+
+#include "ir/printer.h"
 
 namespace kiln {
 namespace {
@@ -39,12 +42,13 @@ ScalarSteps::ScalarSteps(const Graph& graph, const std::vector<Group>& groups, H
   for (size_t i = 0; i < gathered_.size(); ++i) homes.settle(gathered_[i], Device::gpu, slot(gathered_on_gpu_, i));
 }
 
-void ScalarSteps::fetch(const Tensor& extent, Device device) {
-  if (homes_.has(extent, device)) return;
-  ensure(homes_.has(extent, other_than(device)), "an extent is needed before it is computed");
-  const Location source = homes_.of(extent, other_than(device));
-  program_.steps.push_back(
-      copy_step(homes_.of(extent, device), source, int64.bytes(), device, "a run-time extent", "int64[]"));
+void ScalarSteps::fetch(const Tensor& scalar, Device device) {
+  if (homes_.has(scalar, device)) return;
+  ensure(homes_.has(scalar, other_than(device)), "a scalar is needed before it is computed");
+  const Location source = homes_.of(scalar, other_than(device));
+  program_.steps.push_back(copy_step(homes_.of(scalar, device), source, scalar.type().bytes(), device,
+                                     scalar.is_extent() ? "a run-time extent" : "a checked condition",
+                                     describe(scalar)));
 }
 
 void ScalarSteps::download() {
@@ -66,6 +70,13 @@ void ScalarSteps::add_checks() {
     program_.steps.push_back(
         {.failure = check.message, .operands = {flag}, .explanation = {.origins = {check.origin}}});
   }
+}
+
+void ScalarSteps::add_checks_at_once(const std::unordered_set<Tensor>& computed) {
+  for (const Check& check : graph_.checks | std::views::drop(checks_added_)) {
+    if (computed.contains(check.holds)) fetch(check.holds, Device::cpu);
+  }
+  add_checks();
 }
 
 void ScalarSteps::locate_output_extents() {

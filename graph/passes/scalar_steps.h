@@ -1,5 +1,6 @@
 #pragma once
 
+#include <unordered_set>
 #include <vector>
 
 #include "graph/passes/homes.h"
@@ -14,13 +15,15 @@ class ScalarSteps {
  public:
   ScalarSteps(const Graph& graph, const std::vector<Group>& groups, Homes& homes, Program& program);
 
-  /// Copies an extent to a device that does not have it yet.
-  void fetch(const Tensor& extent, Device device);
+  /// Copies a scalar to a device that does not have it yet.
+  void fetch(const Tensor& scalar, Device device);
   /// Brings down the gathered scalars, which must all have been computed.
   void download();
   /// Adds the checks whose conditions have reached the CPU. They keep the graph's order, because a later condition
   /// may be false only as a result of an earlier one.
   void add_checks();
+  /// Also fetches the conditions that are among `computed` on the GPU, and waits for it to test them.
+  void add_checks_at_once(const std::unordered_set<Tensor>& computed);
   /// After the last step, says where the outputs' extents are.
   void locate_output_extents();
 
