@@ -60,8 +60,10 @@ Step merged_step(std::span<const Step> wave, MergedLaunch merged, Program& progr
 
 void merge_launches(Program& program) {
   std::vector<Step> steps;
+  std::vector<size_t> positions;  // Where each step's wave now begins.
   for (auto first = program.steps.begin(); first != program.steps.end();) {
     const std::span wave(first, std::find_if_not(first + 1, program.steps.end(), std::mem_fn(&Step::joins_wave)));
+    positions.insert(positions.end(), wave.size(), steps.size());
     first += std::ssize(wave);
     if (wave.size() == 1) {
       steps.push_back(std::move(wave.front()));
@@ -70,6 +72,11 @@ void merge_launches(Program& program) {
     std::vector<Launch> launches;
     std::ranges::transform(wave, std::back_inserter(launches), launch_of);
     for (MergedLaunch& merged : merge_kernels(launches)) steps.push_back(merged_step(wave, std::move(merged), program));
+  }
+  positions.push_back(steps.size());
+  for (size_t old = 0; old < program.steps.size(); ++old) {
+    if (const size_t body = program.steps[old].body; body > 0)
+      steps[positions[old]].body = positions[old + 1 + body] - positions[old] - 1;
   }
   program.steps = std::move(steps);
 }

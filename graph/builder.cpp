@@ -80,8 +80,29 @@ std::vector<Tensor> GraphBuilder::add(const Definition& definition, const Origin
 
 void GraphBuilder::add_output(const std::string& name, const Tensor& value) {
   // The copy normally fuses into the value's producer. It remains for a constant, an input or a repeated output.
-  graph_.nodes.push_back(copy_node(value, {}));
-  graph_.outputs.push_back({name, graph_.nodes.back().value});
+  graph_.outputs.push_back({name, add_copy(value)});
+}
+
+Tensor GraphBuilder::add_copy(const Tensor& value) { return graph_.nodes.emplace_back(copy_node(value, {})).value; }
+
+void GraphBuilder::add_control(Control control, const Mark& place) {
+  control.nodes_before = place.nodes;
+  control.checks_before = place.checks;
+  graph_.controls.insert(graph_.controls.begin() + static_cast<ptrdiff_t>(place.controls), std::move(control));
+}
+
+void GraphBuilder::end_scope(const Mark& start) {
+  std::unordered_set<Tensor> local;
+  for (const Node& node : nodes_since(start)) local.insert(node.value);
+  std::erase_if(values_by_structure_, [&](const auto& entry) { return local.contains(entry.second); });
+  for (const Check& check : graph_.checks | std::views::drop(start.checks)) checked_.erase(check.holds);
+}
+
+void GraphBuilder::roll_back(const Mark& start) {
+  end_scope(start);
+  graph_.nodes.resize(start.nodes);
+  graph_.checks.resize(start.checks);
+  graph_.controls.resize(start.controls);
 }
 
 const Array* GraphBuilder::constant(const Tensor& value) const {
@@ -113,7 +134,8 @@ std::vector<Tensor> GraphBuilder::inputs_behind(const Tensor& value) const {
 }
 
 Graph GraphBuilder::finish() && {
-  remove_dead_nodes(graph_);
+  // Controls count the nodes before them, so there each piece drops its own.
+  if (graph_.controls.empty()) remove_dead_nodes(graph_);
   return std::move(graph_);
 }
 
@@ -135,8 +157,7 @@ void GraphBuilder::add_check(const Tensor& holds, const Requirement& requirement
   if (const Array* known = constant(holds)) {
     if (known->integers()[0] == 0) throw error();
   } else if (checked_.insert(holds).second) {
-    const std::string place = fmt::format("node '{}' ({})", origin.name, origin.op_type);
-    graph_.checks.push_back({holds, error().within(place).what(), origin});
+    graph_.checks.push_back({holds, error().within(describe(origin)).what(), origin});
   }
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "graph/facts.h"
@@ -17,6 +19,13 @@ namespace kiln {
 /// are constant, dropped if it is the identity, and shared if an equal one exists.
 class GraphBuilder final : public Knowledge {
  public:
+  /// A point in the graph's making.
+  struct Mark {
+    size_t nodes = 0;
+    size_t checks = 0;
+    size_t controls = 0;
+  };
+
   /// The graph's input is `value`, a placeholder.
   Tensor add_input(const std::string& name, const Tensor& value, Source source = Source::data);
   Tensor add_constant(const Array& elements) override;
@@ -26,6 +35,20 @@ class GraphBuilder final : public Knowledge {
   std::vector<Tensor> add(const Definition& definition, const Origin& origin, const Expr& guard = truth(true));
 
   void add_output(const std::string& name, const Tensor& value);
+  /// A copy that is neither dropped nor shared.
+  Tensor add_copy(const Tensor& value);
+
+  [[nodiscard]] Mark mark() const { return {graph_.nodes.size(), graph_.checks.size(), graph_.controls.size()}; }
+  [[nodiscard]] std::span<const Node> nodes_since(const Mark& mark) const {
+    return std::span(graph_.nodes).subspan(mark.nodes);
+  }
+  /// Puts a control where the graph stood at `place`. Later marks are no longer valid.
+  void add_control(Control control, const Mark& place);
+  void add_control(Control control) { add_control(std::move(control), mark()); }
+  /// Stops sharing the nodes and checks since `start`, which may not have run.
+  void end_scope(const Mark& start);
+  /// Removes all that was added since `start`, except constants.
+  void roll_back(const Mark& start);
 
   [[nodiscard]] const Array* constant(const Tensor& value) const override;
   [[nodiscard]] Expr element(const Tensor& value, const Index& index) const override;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "graph/control/variables.h"
 #include "ir/printer.h"
 #include "ops/extents.h"
 #include "ops/operators/checks.h"
@@ -20,10 +21,7 @@ const ModelGraph& branch_of(const ModelNode& node, std::string_view name) {
 
 Expr condition_of(Walk& walk, const ModelNode& node) {
   expect(node.inputs.size() == 1 && !node.inputs[0].empty(), "the condition must be the only input");
-  const Tensor condition = walk.value(node.inputs[0]);
-  expect(condition.type() == boolean && volume(condition.shape()).is(1), "the condition is {}, but must be one bool",
-         describe(condition));
-  return walk.context().builder->element(condition, Index(condition.rank(), 0));
+  return only_element(*walk.context().builder, walk.value(node.inputs[0]), boolean, "the condition");
 }
 
 std::vector<Tensor> define_branch(Walk& walk, const ModelGraph& branch, const Expr& is_taken) {
@@ -32,10 +30,6 @@ std::vector<Tensor> define_branch(Walk& walk, const ModelGraph& branch, const Ex
 }
 
 Tensor selected(const Expr& condition, const Tensor& a, const Tensor& b) {
-  if (a.type() != b.type() || a.rank() != b.rank()) {
-    throw InputError(fmt::format("one branch gives {} and the other {}", describe(a), describe(b)),
-                     "give them the same type and rank, or make the condition a constant");
-  }
   Shape shape;
   for (size_t d = 0; d < a.rank(); ++d) shape.push_back(as_extent(select(condition, a.extent(d), b.extent(d))));
   return compute(shape, [&](const Index& i) {
@@ -47,7 +41,69 @@ Tensor selected(const Expr& condition, const Tensor& a, const Tensor& b) {
   });
 }
 
+/// A branch as it lies in the graph.
+struct Branch {
+  GraphBuilder::Mark start;
+  std::vector<Tensor> results;
+};
+
+Branch add_branch(Walk& walk, const ModelGraph& graph, const Expr& is_taken) {
+  GraphBuilder& builder = *walk.context().builder;
+  Branch branch{builder.mark(), define_branch(walk, graph, is_taken)};
+  builder.end_scope(branch.start);
+  return branch;
+}
+
+void require_alike(const Tensor& a, const Tensor& b) {
+  if (a.type() == b.type() && a.rank() == b.rank()) return;
+  throw InputError(fmt::format("one branch gives {} and the other {}", describe(a), describe(b)),
+                   "give them the same type and rank, or make the condition a constant");
+}
+
+/// Whether all since `start` may run for nothing. A loop might never end, and a reserved value might not fit.
+bool may_speculate(const GraphBuilder& builder, const GraphBuilder::Mark& start) {
+  constexpr double most_flops = 1e7;  // About what a return to the host costs a GPU.
+  double flops = 0;
+  for (const Node& node : builder.nodes_since(start)) {
+    if (is_reserved(node.value)) return false;
+    flops += static_cast<double>(count_flops(node.definition));
+  }
+  return flops <= most_flops && builder.mark().controls == start.controls;
+}
+
+/// The results' shapes are known only after both branches, so the first assigns them in a body of its own.
+std::vector<Tensor> add_controls(GraphBuilder& builder, const Origin& origin, const Branch& first, const Branch& second,
+                                 const Tensor& takes_first, const Tensor& takes_second) {
+  builder.add_control({Control::Kind::branch, {takes_second}, origin}, second.start);
+  builder.add_control({Control::Kind::end}, second.start);
+  builder.add_control({Control::Kind::branch, {takes_first}, origin}, first.start);
+
+  std::vector<Variable> variables;
+  std::vector<Tensor> results;
+  for (size_t k = 0; k < first.results.size(); ++k) {
+    variables.emplace_back(first.results[k].type(), first.results[k].shape()).widen_for(second.results[k].shape());
+    results.push_back(variables.back().value());
+  }
+  ControlWriter writer(builder, origin);
+  const auto assign_and_end = [&](const Branch& branch) {
+    for (size_t k = 0; k < variables.size(); ++k) writer.assign(variables[k], branch.results[k]);
+    writer.commit();
+    writer.end();
+    builder.end_scope(first.start);
+  };
+  assign_and_end(second);
+  writer.begin(Control::Kind::branch, takes_first);
+  assign_and_end(first);
+  return results;
+}
+
 }  // namespace
+
+Expr only_element(const GraphBuilder& builder, const Tensor& tensor, Type type, std::string_view what) {
+  expect(tensor.type() == type && volume(tensor.shape()).is(1), "{} is {}, but must be one {}", what, describe(tensor),
+         to_string(type));
+  return builder.element(tensor, Index(tensor.rank(), 0));
+}
 
 std::vector<Tensor> define_if(Walk& walk, const ModelNode& node) {
   const ModelGraph& then_branch = branch_of(node, "then_branch");
@@ -56,11 +112,20 @@ std::vector<Tensor> define_if(Walk& walk, const ModelNode& node) {
   const Expr condition = condition_of(walk, node);
   if (condition.as_integer()) return define_branch(walk, condition.is(1) ? then_branch : else_branch, truth(true));
 
-  const std::vector<Tensor> if_true = define_branch(walk, then_branch, condition);
-  const std::vector<Tensor> if_false = define_branch(walk, else_branch, !condition);
+  GraphBuilder& builder = *walk.context().builder;
+  const Origin origin{node.name, node.op_type};
+  const Tensor takes_then = ControlWriter(builder, origin).scalar(condition);
+  const Tensor takes_else = ControlWriter(builder, origin).scalar(!condition);
+  const Branch if_true = add_branch(walk, then_branch, condition);
+  const Branch if_false = add_branch(walk, else_branch, !condition);
+  for (size_t k = 0; k < node.outputs.size(); ++k) require_alike(if_true.results[k], if_false.results[k]);
+  if (!may_speculate(builder, if_true.start))
+    return add_controls(builder, origin, if_true, if_false, takes_then, takes_else);
+
   Definition selection;
-  for (size_t k = 0; k < if_true.size(); ++k) selection.outputs.push_back(selected(condition, if_true[k], if_false[k]));
-  return walk.context().builder->add(selection, {node.name, node.op_type});
+  for (size_t k = 0; k < node.outputs.size(); ++k)
+    selection.outputs.push_back(selected(condition, if_true.results[k], if_false.results[k]));
+  return builder.add(selection, origin);
 }
 
 }  // namespace kiln

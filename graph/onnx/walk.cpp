@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "graph/onnx/conditional.h"
+#include "graph/onnx/loop.h"
 #include "graph/onnx/node_order.h"
 #include "ops/operator_table.h"
 #include "ops/operators/checks.h"
@@ -18,7 +19,10 @@ using Nodes = std::vector<const ModelNode*>;
 using ControlFlow = std::vector<Tensor> (*)(Walk&, const ModelNode&);
 
 /// Null unless the operator is one of those that hold graphs, which `ops` cannot see.
-ControlFlow find_control_flow(std::string_view op_type) { return op_type == "If" ? define_if : nullptr; }
+ControlFlow find_control_flow(std::string_view op_type) {
+  if (op_type == "If") return define_if;
+  return op_type == "Loop" ? define_loop : nullptr;
+}
 
 }  // namespace
 

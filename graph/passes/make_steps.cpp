@@ -75,6 +75,7 @@ class StepMaker {
     if (!node.value.is_extent() || group.nodes.size() > 1 || !is_view(node) || homes_.has(node.value, group.device))
       return false;
     const Expr& element = node.definition.stage().value;
+    if (is_reserved(element.tensor())) return false;  // That memory may move.
     const std::optional<int64_t> offset = storage_.offset(element.tensor(), index_of(element)).as_integer();
     if (!offset || (group.device == Device::gpu && *offset * int64.bytes() % gpu_operand_alignment != 0)) return false;
     if (element.tensor().is_extent()) scalars_.fetch(element.tensor(), group.device);
