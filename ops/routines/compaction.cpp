@@ -7,14 +7,12 @@
 #include <utility>
 
 #include "ir/routine.h"
+#include "ops/routines/bits.h"
 #include "ops/routines/lanes.h"
 #include "ops/routines/scan.h"
 
 namespace kiln {
 namespace {
-
-Expr masked(const Expr& bits, const Expr& mask) { return operate(Op::bit_and, {bits, mask}); }
-Expr shifted_right(const Expr& bits, int count) { return operate(Op::shift_right, {bits, count}); }
 
 /// Floats are tested by their bits, because a device may compare a denormal as zero.
 Expr is_nonzero(const Expr& value) {
@@ -22,16 +20,6 @@ Expr is_nonzero(const Expr& value) {
   const Type bits = {TypeKind::unsigned_int, value.type().bits};
   return cast(boolean, operate(Op::shift_left, {bit_cast(bits, value), 1}));
 }
-
-/// How many bits of a uint32 are set: the counts of pairs, then of nibbles, then of bytes, which a product adds up.
-Expr count_bits(const Expr& word) {
-  const Expr pairs = word - masked(shifted_right(word, 1), 0x55555555);
-  const Expr nibbles = masked(pairs, 0x33333333) + masked(shifted_right(pairs, 2), 0x33333333);
-  return shifted_right(masked(nibbles + shifted_right(nibbles, 4), 0x0f0f0f0f) * 0x01010101, 24);
-}
-
-/// The place of a uint32's only bit, which is its exponent as a float.
-Expr place_of_bit(const Expr& bit) { return cast(int64, shifted_right(bit_cast(int32, cast(float32, bit)), 23) - 127); }
 
 class Compactor {
  public:
@@ -62,12 +50,14 @@ class Compactor {
     return target_.threads > 1 ? int64_t{1} << 18 : x_.element_capacity();
   }
 
+  [[nodiscard]] Range word_range() const { return {0, (int64_t{1} << run_) - 1}; }
+
   [[nodiscard]] Kernel count_hits(const Tensor& counts) const {
     Team team(target_, "count_nonzero", spans_, lanes_);
     const LaneSums hits = scan_lanes(team, int64, counts.range(), [&](const Expr& lane) -> Expr {
       const Variable count = team.variable("count", 0, counts.range());
       for_tiles(team, [&](const Expr& first) {
-        team.assign(count, count + cast(int64, count_bits(test_run(team, first + lane * run_))));
+        team.assign(count, count + count_bits(test_run(team, first + lane * run_)));
       });
       return count;
     });
@@ -81,7 +71,7 @@ class Compactor {
     const Expr before = offsets.defined() ? offsets[{team.number()}] : Expr(0);
     const Variable count = team.variable("count", before, result_.range());
     for_tiles(team, [&](const Expr& first) {
-      const Tensor words = team.buffer("words", uint32, lanes_);
+      const Tensor words = team.buffer("words", int64, lanes_, word_range());
       const LaneSums hits = scan_lanes(team, int32, {0, lanes_ * run_}, [&](const Expr& lane) {
         team.store(words, {lane}, test_run(team, first + lane * run_));
         return count_bits(words[{lane}]);
@@ -106,12 +96,11 @@ class Compactor {
   /// A word whose bit i says whether the element `first + i` exists and is a hit.
   Expr test_run(Team& team, const Expr& first) const {
     const auto is_hit = [&](const Expr& i) { return is_nonzero(x_[unflatten(first + i, x_.shape())]); };
-    const Variable word = team.variable("word", constant(uint32, 0));
-    const auto at_once = [&] { team.assign(word, cast(uint32, team.test_bits(run_, is_hit))); };
+    const Variable word = team.variable("word", 0, word_range());
+    const auto at_once = [&] { team.assign(word, team.test_bits(run_, is_hit)); };
     const auto one_by_one = [&] {
-      team.repeat("i", 0, min(length_ - first, run_), [&](const Expr& i) {
-        team.assign(word, word + operate(Op::shift_left, {cast(uint32, is_hit(i)), cast(uint32, i)}));
-      });
+      team.repeat("i", 0, min(length_ - first, run_),
+                  [&](const Expr& i) { team.assign(word, word + select(is_hit(i), bit_at(i), 0)); });
     };
     team.when(first + run_ <= length_, at_once, one_by_one);
     return word;
@@ -119,12 +108,9 @@ class Compactor {
 
   void store_positions(Team& team, const Expr& word, const Expr& first, const Expr& earlier_hits) const {
     const Variable count = team.variable("placed", earlier_hits, result_.range());
-    const Variable left = team.variable("left", word);
-    team.repeat_while(cast(boolean, left), [&] {
-      const Expr higher = masked(left, left - 1);
+    for_each_bit(team, word, [&](const Expr& bit) {
       team.assign(count, count + 1);
-      team.store(result_, {count}, first + place_of_bit(left - higher));
-      team.assign(left, higher);
+      team.store(result_, {count}, first + bit);
     });
   }
 

@@ -47,11 +47,11 @@ struct Plan {
 };
 
 Plan plan_for_cpu(const Target& target, const Lines& lines, Type type) {
-  constexpr int64_t row_bytes = 4096;                  // A page at a time keeps the hardware's prefetcher going.
   constexpr int64_t task_elements = int64_t{1} << 16;  // Enough to be worth a second pass and another thread.
   const int64_t inner = lines.inner().range().max;
   const int64_t length = lines.length.range().max;
-  const int64_t columns = std::min(inner, row_bytes / type.bytes());
+  // Long rows suit the prefetcher, as long as their carries stay in the nearest cache.
+  const int64_t columns = std::min(inner, target.l1_bytes / 4 / type.bytes());
   const bool has_enough_lines = lines.outer().range().max * ceil_divide(inner, columns) >= target.threads;
   return {.is_across = inner > 1,
           .block = inner > 1 ? columns : std::min<int64_t>(length, 8),
@@ -123,8 +123,14 @@ class Level {
       scan_tile(team, pass.sums, carry, count, [&](const Expr& i) { return lines_.index(own[0], first + i, own[2]); });
     };
     const Expr length = length_of(own[1]);
-    team.repeat("tile", 0, length / tile, [&](const Expr& number) { take(number, tile); });
-    team.when(0 < length % tile, [&] { take(length / tile, length % tile); });
+    if (plan_.lanes == 1) {
+      // A lone lane would spend more on guards than on sums, so whole tiles get code of their own.
+      team.repeat("tile", 0, length / tile, [&](const Expr& number) { take(number, tile); });
+      team.when(0 < length % tile, [&] { take(length / tile, length % tile); });
+    } else {
+      team.repeat("tile", 0, ceil_divide(length, tile),
+                  [&](const Expr& number) { take(number, length - number * tile); });
+    }
     if (pass.totals.defined()) team.store(pass.totals, own, carry);
     return std::move(team).finish();
   }
