@@ -110,6 +110,21 @@ Expr as_extent(const Expr& value) {
   return make_extent(value, std::clamp<int64_t>(value.range().max, 0, unbounded_capacity));
 }
 
+Expr named_extent(const Expr& value, int64_t capacity) {
+  return make_tensor(
+      {.name = "extent", .type = int64, .range = {0, capacity}, .stage = Stage{.value = value}, .is_extent = true})[{}];
+}
+
+Index running_totals(const Shape& lengths, const std::function<Expr(const Expr&)>& name) {
+  constexpr size_t most_extents = 24;
+  Index totals = {0};
+  for (const Expr& length : lengths) {
+    const Expr total = totals.back() + length;
+    totals.push_back(loads_in({total}).size() < most_extents ? total : name(total));
+  }
+  return totals;
+}
+
 Expr same_shape(const Shape& a, const Shape& b) {
   Expr holds = truth(a.size() == b.size());
   for (size_t d = 0; d < std::min(a.size(), b.size()); ++d) holds = holds && equal(a[d], b[d]);

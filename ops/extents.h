@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -21,6 +22,12 @@ Expr greater(const Expr& a, const Expr& b);
 
 /// `value` as a dimension, with the least capacity that its range allows. A negative value gives 0.
 Expr as_extent(const Expr& value);
+
+/// A dimension as one extent, so that kernels need not read all those that it is made of. `capacity` may be generous.
+Expr named_extent(const Expr& value, int64_t capacity);
+/// 0, a, a + b and so on, up to the sum of all the lengths. A sum of many extents goes through `name`, and the later
+/// ones build on that, because a GPU's kernel can take only so many operands.
+Index running_totals(const Shape& lengths, const std::function<Expr(const Expr&)>& name);
 
 /// Whether shapes are the same in a run. It is a constant if they are fixed, or the very same, or differ in rank.
 Expr same_shape(const Shape& a, const Shape& b);

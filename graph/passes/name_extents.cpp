@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/extents.h"
+
 namespace kiln {
 
 void ExtentNames::note(const Node& node) {
@@ -9,15 +11,11 @@ void ExtentNames::note(const Node& node) {
     names_.try_emplace(node.definition.stage().value, node.value[{}]);
 }
 
-Expr ExtentNames::name(const Expr& value, const std::vector<Origin>& origins, std::vector<Node>& nodes) {
+Expr ExtentNames::name(const Expr& value, int64_t capacity, const std::vector<Origin>& origins,
+                       std::vector<Node>& nodes) {
   if (value.as_integer() || value.op() == Op::load) return value;
   if (!names_.contains(value)) {
-    nodes.push_back(make_node(make_tensor({.name = "extent",
-                                           .type = int64,
-                                           .range = {std::max<int64_t>(value.range().min, 0), value.range().max},
-                                           .stage = Stage{.value = value},
-                                           .is_extent = true}),
-                              origins));
+    nodes.push_back(make_node(named_extent(value, capacity).tensor(), origins));
     note(nodes.back());
   }
   return names_.at(value);
@@ -30,7 +28,7 @@ void name_output_extents(Graph& graph) {
     const auto output = std::ranges::find(graph.outputs, node.value, &Port::value);
     if (output != graph.outputs.end()) {
       Shape shape = node.value.shape();
-      for (Expr& extent : shape) extent = names.name(extent, {}, nodes);
+      for (Expr& extent : shape) extent = names.name(extent, extent.range().max, {}, nodes);
       if (shape != node.value.shape()) {
         node = make_node(make_tensor(node.definition.name(), shape, node.definition.stage()), node.origins);
         output->value = node.value;

@@ -13,7 +13,7 @@ class ExtentNames {
   /// Notes a node, so that if it is an extent its name is used again.
   void note(const Node& node);
   /// A constant, or a load of one extent. If that is new, its node is appended to `nodes`.
-  Expr name(const Expr& value, const std::vector<Origin>& origins, std::vector<Node>& nodes);
+  Expr name(const Expr& value, int64_t capacity, const std::vector<Origin>& origins, std::vector<Node>& nodes);
 
  private:
   std::unordered_map<Expr, Expr> names_;

@@ -1,6 +1,7 @@
 #include "graph/passes/split_concatenations.h"
 
 #include "graph/passes/name_extents.h"
+#include "ops/extents.h"
 
 namespace kiln {
 namespace {
@@ -47,6 +48,27 @@ std::vector<Slice> merged_slices(const Graph& graph, const Uses& uses, const std
   return slices;
 }
 
+Index starts_of(const std::vector<Slice>& slices, size_t along, const Node& join, ExtentNames& names,
+                std::vector<Node>& nodes) {
+  Shape lengths;
+  for (const Slice& slice : slices) lengths.push_back(slice.shape[along]);
+  Index starts = running_totals(
+      lengths, [&](const Expr& total) { return names.name(total, total.range().max, join.origins, nodes); });
+  starts.pop_back();
+  // With one capacity for all the starts, equal parts make equal kernels.
+  for (Expr& start : starts) start = names.name(start, join.value.capacity(along), join.origins, nodes);
+  return starts;
+}
+
+Node copy_of(Slice slice, size_t along, const Node& join) {
+  add_origins(slice.origins, join.origins);
+  const auto element = [&](Index i) {
+    i[along] = i[along] + slice.start;
+    return slice.source[i];
+  };
+  return make_node(compute(slice.shape, element, "part"), slice.origins);
+}
+
 }  // namespace
 
 void split_concatenations(Graph& graph) {
@@ -57,23 +79,11 @@ void split_concatenations(Graph& graph) {
     names.note(node);
     if (node.primitive && is_join(node)) {
       const size_t along = std::get<Concatenation>(node.primitive->kind).axis;
-      std::vector<Tensor> parts;
-      for (Slice& slice : merged_slices(graph, uses, node.primitive->operands, along)) {
-        // A start is named, or the last of a hundred parts would read a hundred extents.
-        const Expr start = parts.empty() ? 0 : node.starts.back() + parts.back().extent(along);
-        node.starts.push_back(names.name(start, node.origins, nodes));
-        add_origins(slice.origins, node.origins);
-        nodes.push_back(make_node(compute(
-                                      slice.shape,
-                                      [&](Index i) {
-                                        i[along] = i[along] + slice.start;
-                                        return slice.source[i];
-                                      },
-                                      "part"),
-                                  slice.origins));
-        parts.push_back(nodes.back().value);
-      }
-      node.primitive->operands = parts;
+      const std::vector<Slice> slices = merged_slices(graph, uses, node.primitive->operands, along);
+      node.starts = starts_of(slices, along, node, names, nodes);
+      node.primitive->operands.clear();
+      for (const Slice& slice : slices)
+        node.primitive->operands.push_back(nodes.emplace_back(copy_of(slice, along, node)).value);
       node.definition = define(*node.primitive);
     }
     nodes.push_back(std::move(node));

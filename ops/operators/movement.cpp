@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ir/printer.h"
+#include "ir/traversal.h"
 #include "ops/extents.h"
 #include "ops/operators/checks.h"
 #include "ops/operators/cutting.h"
@@ -38,7 +39,17 @@ Tensor concatenate(Call& call) {
   std::erase_if(parts, [&](const Tensor& part) { return part.extent(axis).is(0); });
   for (Tensor& part : parts) part = fitted(part, with(section, axis, part.extent(axis)));
   if (parts.size() <= 1) return parts.empty() ? first : parts[0];
-  return call.apply({Concatenation{axis}, parts});
+  const Tensor joined = call.apply({Concatenation{axis}, parts});
+  if (loads_in({joined.extent(axis)}).size() <= 2) return joined;
+
+  // Otherwise every later kernel would read the extents of all the parts.
+  const auto name = [](const Expr& total) {
+    return total.op() == Op::load ? total : named_extent(total, total.range().max);
+  };
+  Shape lengths;
+  for (const Tensor& part : parts) lengths.push_back(part.extent(axis));
+  const Expr length = name(running_totals(lengths, name).back());
+  return compute(with(section, axis, length), [&](const Index& i) { return joined[i]; });
 }
 
 Tensor expand(Call& call) {

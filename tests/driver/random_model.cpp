@@ -26,13 +26,15 @@ std::string list(const Extents& numbers) { return fmt::format("[{}]", fmt::join(
 
 class Generator {
  public:
-  explicit Generator(Random& random) : random_(random) {}
+  Generator(Random& random, bool has_extents) : random_(random), has_extents_(has_extents) {}
 
   RandomModel generate() && {
-    Extents shape = {random_.pick({1, 1, 2}), random_.pick({1, 3, 4, 8, 16, 18})};
+    Extents shape = {has_extents_ ? random_.pick({2, 3, 7}) : random_.pick({1, 1, 2}),
+                     random_.pick({1, 3, 4, 8, 16, 18})};
     for (int64_t d = random_.pick({1, 2, 2, 2}); d > 0; --d) shape.push_back(random_.pick({1, 4, 5, 6, 9, 12}));
     snippet_.inputs.emplace_back("x", random_floats(shape, 0));
     values_.push_back({"x", shape});
+    if (has_extents_) cut_along(Value(values_.back()), 0);
 
     constexpr std::array steps = {&Generator::convolve,    &Generator::convolve,    &Generator::convolve,
                                   &Generator::pool,        &Generator::activate,    &Generator::scale,
@@ -40,13 +42,19 @@ class Generator {
                                   &Generator::concatenate, &Generator::concatenate, &Generator::slice,
                                   &Generator::reshape,     &Generator::transpose,   &Generator::pad,
                                   &Generator::enlarge,     &Generator::reduce,      &Generator::multiply};
+    constexpr std::array run_time_steps = {&Generator::cut, &Generator::cut, &Generator::rank, &Generator::accumulate};
     for (int64_t count = random_.between(2, 12); count > 0; --count) {
       const Value operand = random_.one_in(3) ? random_.pick(values_) : values_.back();
-      (this->*steps[random_.below(steps.size())])(operand);
+      if (has_extents_ && random_.one_in(3)) {
+        (this->*run_time_steps[random_.below(run_time_steps.size())])(operand);
+      } else {
+        (this->*steps[random_.below(steps.size())])(operand);
+      }
     }
 
     Names outputs;
     for (const Value& value : values_) {
+      if (std::ranges::count(outputs, value.name) > 0) continue;
       if (!used_.contains(value.name) || random_.one_in(10)) outputs.push_back(value.name);
     }
     return {snippet_, fmt::format("{}", fmt::join(outputs, " "))};
@@ -185,6 +193,7 @@ class Generator {
       shape[along] /= factor;
       shape.insert(shape.begin() + along, factor);
     }
+    if (has_extents_) shape[random_.one_in(2) ? 0 : random_.below(shape.size())] = -1;
     add("Reshape", {x.name, constant(integers(shape))});
   }
 
@@ -238,7 +247,26 @@ class Generator {
     add("Softsign", {values_.back().name});
   }
 
+  void cut_along(const Value& x, int64_t along) {
+    const std::string length = fmt::format("n{}", snippet_.inputs.size());
+    snippet_.inputs.emplace_back(length, integers({x.shape[along]}));
+    add("Slice", {x.name, constant(integers({0})), length, constant(integers({along}))});
+  }
+
+  void cut(const Value& x) { cut_along(x, axis_of(x)); }
+
+  /// Only the values are used, because rounding may swap the indices of close ones.
+  void rank(const Value& x) {
+    const int64_t along = axis_of(x);
+    const size_t before = values_.size();
+    add(fmt::format("TopK<axis={}>", along), {x.name, constant(integers({random_.between(1, x.shape[along])}))}, 2);
+    if (values_.size() > before) values_.back() = values_[before];
+  }
+
+  void accumulate(const Value& x) { add("CumSum", {x.name, constant(Array::of_integers({}, {axis_of(x)}))}); }
+
   Random& random_;
+  bool has_extents_;
   Snippet snippet_{.opset = 17};
   std::vector<Value> values_;
   std::set<std::string> used_;
@@ -246,6 +274,8 @@ class Generator {
 
 }  // namespace
 
-RandomModel random_model(Random& random) { return Generator(random).generate(); }
+RandomModel random_model(Random& random) { return Generator(random, false).generate(); }
+
+RandomModel random_model_with_extents(Random& random) { return Generator(random, true).generate(); }
 
 }  // namespace kiln::test

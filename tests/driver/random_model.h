@@ -16,4 +16,8 @@ struct RandomModel {
 /// Values have several users, some weights are inputs, and an output may be an input or be used by other nodes.
 RandomModel random_model(Random& random);
 
+/// The same, with routines and with dimensions that the model's int64 inputs cut short at run time. It is valid while
+/// those are large. For smaller values a check may fail.
+RandomModel random_model_with_extents(Random& random);
+
 }  // namespace kiln::test

@@ -10,6 +10,7 @@
 
 #include "driver/cli/targets.h"
 #include "driver/compile.h"
+#include "driver/merge_launches.h"
 #include "driver/module_writer.h"
 #include "ir/error.h"
 #include "runtime/session.h"
@@ -72,8 +73,11 @@ std::vector<Array> run_session(runtime::Session& session, const Graph& graph, co
 
 Runner runner_for(BackEnd back_end, const ModelFile& file, const Graph& graph, const CompileOptions& options) {
   if (back_end == BackEnd::evaluator) return std::bind_front(evaluate_graph, graph);
-  if (back_end == BackEnd::interpreter)
-    return std::bind_front(run_steps, make_program(graph, options.target, nullptr, options.cpu_ops));
+  if (back_end == BackEnd::interpreter) {
+    Program program = make_program(graph, options.target, nullptr, options.cpu_ops);
+    merge_launches(program);
+    return std::bind_front(run_steps, std::move(program));
+  }
   const std::vector<std::byte> bytes = module_bytes(compile(file.path(), options).contents);
   const auto session = std::make_shared<runtime::Session>(runtime::Model::load_from_memory(bytes.data(), bytes.size()),
                                                           back_end == BackEnd::threads ? 2 : 1);
