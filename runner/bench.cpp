@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <iostream>
-#include <utility>
+#include <system_error>
 
 #include "runner/devices.h"
+#include "runner/error.h"
+#include "runner/files.h"
 #include "runner/invocation.h"
 #include "runner/samples.h"
 #include "runtime/stopwatch.h"
@@ -65,14 +67,14 @@ BenchResult time_model(const std::shared_ptr<const runtime::Model>& model, const
   return result;
 }
 
-void present(const BenchResult& result, const runtime::Plan& plan, const BenchOptions& options, std::ostream& out) {
+void present(const BenchResult& result, const runtime::Plan& plan, const std::filesystem::path& model,
+             const BenchOptions& options, std::ostream& out) {
   (options.json ? print_json : print_text)(result, plan, out);
-}
-
-void bench(const std::shared_ptr<const runtime::Model>& model, std::vector<GivenTensor> given, int threads,
-           const BenchOptions& options, std::ostream& out) {
-  const std::vector<Tensor> inputs = match_inputs(model->plan().inputs, std::move(given), MissingInputs::synthesize);
-  present(time_model(model, inputs, threads, options), model->plan(), options, out);
+  if (options.report.empty()) return;
+  if (std::error_code absent; std::filesystem::equivalent(model, options.report, absent)) {
+    throw Error("--report: " + model.string() + " is the model itself", "name another file, such as profile.html");
+  }
+  write_file(options.report, to_html(result, plan, model.filename()));
 }
 
 }  // namespace kiln::runner

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "runner/bench_result.h"
-#include "runner/inputs.h"
+#include "runner/tensor.h"
 #include "runtime/model.h"
 
 namespace kiln::runner {
@@ -25,11 +25,8 @@ struct BenchOptions {
 BenchResult time_model(const std::shared_ptr<const runtime::Model>& model, const std::vector<Tensor>& inputs,
                        int threads, const BenchOptions& options);
 
-/// Writes the result to `out`, and to the report if there is to be one.
-void present(const BenchResult& result, const runtime::Plan& plan, const BenchOptions& options, std::ostream& out);
-
-/// Times and presents. Inputs that are not given are synthesized.
-void bench(const std::shared_ptr<const runtime::Model>& model, std::vector<GivenTensor> given, int threads,
-           const BenchOptions& options, std::ostream& out);
+/// Writes the result to `out`, and to the report if there is to be one. `model` is the file that was timed.
+void present(const BenchResult& result, const runtime::Plan& plan, const std::filesystem::path& model,
+             const BenchOptions& options, std::ostream& out);
 
 }  // namespace kiln::runner

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "runner/error.h"
+#include "runner/report/profile_page.h"
 #include "runner/text.h"
 #include "runtime/gpu_choice.h"
 
@@ -22,6 +23,7 @@ struct ProfiledStep {
   Names ops;
   Names nodes;
   std::string implementation;
+  std::string knobs;  ///< Each after a space.
   std::string output;
   int64_t flops = 0;
   int64_t bytes = 0;
@@ -37,6 +39,13 @@ std::string describe_copy(const runtime::Step& copy, abi::Device gpu) {
          " B to " + runtime::name_of(destination);
 }
 
+std::string describe_knobs(const Json& step) {
+  std::string text;
+  if (!step.contains("knobs")) return text;
+  for (const auto& [name, value] : step["knobs"].items()) text += " " + name + "=" + value.dump();
+  return text;
+}
+
 std::vector<ProfiledStep> profiled_steps(const Profile& profile, const runtime::Plan& plan) {
   std::vector<ProfiledStep> steps;
   try {
@@ -50,6 +59,7 @@ std::vector<ProfiledStep> profiled_steps(const Profile& profile, const runtime::
                        .ops = step.value("ops", Names()),
                        .nodes = step.value("nodes", Names()),
                        .implementation = step.value("implementation", ""),
+                       .knobs = describe_knobs(step),
                        .output = step.value("output", ""),
                        .flops = step.value("flops", int64_t{0}),
                        .bytes = step.value("bytes", int64_t{0}),
@@ -138,10 +148,6 @@ void add_profile(const Profile& profile, const runtime::Plan& plan, Json& json) 
   }
 }
 
-std::string counted(int64_t count, const std::string& noun) {
-  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
-}
-
 }  // namespace
 
 void print_text(const BenchResult& result, const runtime::Plan& plan, std::ostream& out) {
@@ -168,6 +174,19 @@ void print_json(const BenchResult& result, const runtime::Plan& plan, std::ostre
   }
   if (result.profile) add_profile(*result.profile, plan, json);
   out << json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) << '\n';
+}
+
+std::string to_html(const BenchResult& result, const runtime::Plan& plan, const std::string& model) {
+  std::vector<TimedKernel> kernels;
+  for (const ProfiledStep& step : profiled_steps(result.profile.value(), plan)) {
+    kernels.push_back({.name = std::to_string(kernels.size()) + ": " + join(step.ops, "+") + " " + step.output,
+                       .nodes = step.nodes,
+                       .schedule = method_of(step) + step.knobs,
+                       .flops = static_cast<double>(step.flops),
+                       .bytes = static_cast<double>(step.bytes),
+                       .ms = step.ms});
+  }
+  return profile_page(model, result, kernels);
 }
 
 }  // namespace kiln::runner

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <ostream>
+#include <string>
 #include <vector>
 
 #include "runtime/gpu.h"
@@ -26,9 +27,11 @@ struct BenchResult {
   std::optional<Profile> profile;
 };
 
-/// Both take the steps' nodes, implementations and work from the plan's report. They throw `Error` if a profile
+/// These take the steps' nodes, implementations and work from the plan's report. They throw `Error` if a profile
 /// needs it and it is unreadable.
 void print_text(const BenchResult& result, const runtime::Plan& plan, std::ostream& out);
 void print_json(const BenchResult& result, const runtime::Plan& plan, std::ostream& out);
+/// The result must have a profile.
+std::string to_html(const BenchResult& result, const runtime::Plan& plan, const std::string& model);
 
 }  // namespace kiln::runner

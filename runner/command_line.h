@@ -28,7 +28,7 @@ void add_devices_command(CLI::App& program);
 /// `--output-dir DIR` and `--memory-limit SIZE`.
 void add_run_options(CLI::App& command, RunOptions& options);
 
-/// `--seconds S`, `--profile`, `--json` and `--memory-limit SIZE`.
+/// `--seconds S`, `--profile`, `--report FILE.html`, `--json` and `--memory-limit SIZE`.
 void add_bench_options(CLI::App& command, BenchOptions& options);
 
 /// Adds `--version`, parses the arguments and so runs the chosen command's callback. Returns `exit_success`, or

@@ -49,14 +49,19 @@ int run_program(int argc, const char* const* argv) {
   add_run_options(run_command, arguments.run);
   run_command.callback([&] {
     const auto model = runtime::Model::load(arguments.module, arguments.device);
-    run(model, read_npy_inputs(arguments.inputs), arguments.threads, arguments.run, std::cout);
+    const auto inputs = match_inputs(model->plan().inputs, read_npy_inputs(arguments.inputs), MissingInputs::refuse);
+    const auto outputs = evaluate(model, inputs, arguments.threads, arguments.run.memory_limit);
+    save_outputs(outputs, model->plan(), arguments.run, std::cout);
   });
 
   CLI::App& bench_command = add_command(program, "bench", "Time a module; inputs not given are made up", arguments);
   add_bench_options(bench_command, arguments.bench);
   bench_command.callback([&] {
     const auto model = runtime::Model::load(arguments.module, arguments.device);
-    bench(model, read_npy_inputs(arguments.inputs), arguments.threads, arguments.bench, std::cout);
+    const auto inputs =
+        match_inputs(model->plan().inputs, read_npy_inputs(arguments.inputs), MissingInputs::synthesize);
+    const BenchResult result = time_model(model, inputs, arguments.threads, arguments.bench);
+    present(result, model->plan(), arguments.module, arguments.bench, std::cout);
   });
 
   add_devices_command(program);

@@ -2,7 +2,6 @@
 
 #include <iostream>
 #include <string>
-#include <utility>
 
 #include "runner/devices.h"
 #include "runner/files.h"
@@ -28,14 +27,6 @@ void save_outputs(const std::vector<Tensor>& outputs, const runtime::Plan& plan,
     write_npy(path, outputs[index]);
     out << printable(path.string() + ": " + plan.outputs[index].name + " " + describe(outputs[index])) << '\n';
   }
-}
-
-std::vector<Tensor> run(const std::shared_ptr<const runtime::Model>& model, std::vector<GivenTensor> given, int threads,
-                        const RunOptions& options, std::ostream& out) {
-  const std::vector<Tensor> inputs = match_inputs(model->plan().inputs, std::move(given), MissingInputs::refuse);
-  std::vector<Tensor> outputs = evaluate(model, inputs, threads, options.memory_limit);
-  save_outputs(outputs, model->plan(), options, out);
-  return outputs;
 }
 
 }  // namespace kiln::runner

@@ -64,6 +64,10 @@ std::string fixed(double value, int decimals) {
   return text.str();
 }
 
+std::string counted(int64_t count, const std::string& noun) {
+  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
 std::string join(const std::vector<std::string>& words, std::string_view separator) {
   std::string text;
   for (size_t index = 0; index < words.size(); ++index) {

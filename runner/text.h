@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <ostream>
 #include <string>
 #include <string_view>
@@ -17,6 +18,9 @@ std::string printable_lines(std::string_view text);
 
 /// For example "3.14" for two decimals.
 std::string fixed(double value, int decimals);
+
+/// For example "1 run" or "2 runs".
+std::string counted(int64_t count, const std::string& noun);
 
 std::string join(const std::vector<std::string>& words, std::string_view separator);
 

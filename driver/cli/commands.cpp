@@ -84,14 +84,17 @@ void compile_command(const Arguments& arguments) {
 void run_command(const Arguments& arguments) {
   auto [model, inputs] = load(arguments.model, arguments.inputs);
   if (arguments.synthetic) inputs = with_synthetic_inputs(model->plan(), std::move(inputs));
-  const std::vector<runner::Tensor> outputs =
-      runner::run(model, std::move(inputs), arguments.model.threads, arguments.run, std::cout);
+  const std::vector<runner::Tensor> outputs = model->evaluate(
+      match_inputs(model->plan().inputs, std::move(inputs), runner::MissingInputs::refuse), arguments.run);
+  save_outputs(outputs, model->plan(), arguments.run, std::cout);
   if (arguments.top > 0) print_top(model->plan(), outputs, arguments.top);
 }
 
 void bench_command(const Arguments& arguments) {
   auto [model, inputs] = load(arguments.model, arguments.inputs);
-  runner::bench(model, std::move(inputs), arguments.model.threads, arguments.bench, std::cout);
+  const runner::BenchResult result = model->time(
+      match_inputs(model->plan().inputs, std::move(inputs), runner::MissingInputs::synthesize), arguments.bench);
+  present(result, model->plan(), arguments.model.path, arguments.bench, std::cout);
 }
 
 void inspect_command(const Arguments& arguments) {

@@ -114,6 +114,14 @@ void add_output(CLI::App& command, std::filesystem::path& output, const std::str
   add_value(command, "-o,--output", syntax, help, [&](const std::string& text) { output = text; })->required();
 }
 
+/// Where `run` and `bench` do their work.
+void add_place(CLI::App& command, ModelArgument& model) {
+  add_value(command, "--runner", "COMMAND", R"(Run on the worker that this starts, as "ssh board kiln-run worker")",
+            [&](const std::string& text) { model.runner = text; })
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+  runner::add_device_option(command, model.device);
+}
+
 const char* const onnx_model = "An ONNX model";
 const char* const any_model = "An ONNX model, or a module from `kiln compile`";
 
@@ -132,7 +140,7 @@ void add_run(CLI::App& program, Arguments& arguments) {
   CLI::App& command = *program.add_subcommand("run", "Run a model once and save its outputs");
   add_model(command, arguments.model, any_model);
   add_inputs(command, arguments.inputs);
-  runner::add_device_option(command, arguments.model.device);
+  add_place(command, arguments.model);
   runner::add_run_options(command, arguments.run);
   command.add_flag("--synthetic", arguments.synthetic, "Make up the inputs that are not given");
   add_value(command, "--top", "N", "Print each output's N largest values, with their indices",
@@ -148,7 +156,7 @@ void add_bench(CLI::App& program, Arguments& arguments) {
   CLI::App& command = *program.add_subcommand("bench", "Time a model, on synthetic inputs unless they are given");
   add_model(command, arguments.model, any_model);
   add_inputs(command, arguments.inputs);
-  runner::add_device_option(command, arguments.model.device);
+  add_place(command, arguments.model);
   runner::add_bench_options(command, arguments.bench);
   command.footer(R"(Examples:
   kiln bench model.onnx --threads 1

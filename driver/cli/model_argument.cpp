@@ -15,7 +15,9 @@
 #include "graph/onnx/import.h"
 #include "ir/error.h"
 #include "runtime/cpu.h"
+#include "runtime/error.h"
 #include "runtime/format.h"
+#include "runtime/loader.h"
 
 namespace kiln::cli {
 namespace {
@@ -39,7 +41,7 @@ std::vector<ExpectedInput> onnx_inputs(const ModelArgument& model) {
   return inputs;
 }
 
-std::vector<ExpectedInput> module_inputs(const runtime::Model& model) {
+std::vector<ExpectedInput> module_inputs(const Runnable& model) {
   std::vector<ExpectedInput> inputs;
   for (const runtime::Port& port : model.plan().inputs) inputs.push_back({port.name, port.type, port.shape});
   return inputs;
@@ -51,10 +53,23 @@ std::vector<runner::GivenTensor> read(const InputArguments& inputs, const Expect
   return read_inputs(arguments, inputs.picture, expected);
 }
 
+/// Null without `--runner`.
+std::unique_ptr<autotune::Runner> connect(const ModelArgument& model) {
+  if (!model.runner) return nullptr;
+  const auto warn = [](const std::string& line) { std::cerr << "warning: " << line << '\n'; };
+  return std::make_unique<autotune::Runner>(*model.runner, autotune::RunnerOptions{.warn = warn});
+}
+
 LoadedModel load_module(const ModelArgument& model, const InputArguments& inputs) {
   refuse_compile_options(model);
-  const std::shared_ptr<const runtime::Model> loaded = runtime::Model::load(model.path, model.device);
-  return {loaded, read(inputs, [&] { return module_inputs(*loaded); })};
+  LoadedModel loaded;
+  try {
+    loaded.model = make_runnable(runtime::read_image(model.path), model.threads, model.device, connect(model));
+  } catch (const runtime::Error& error) {
+    throw error.within(model.path);
+  }
+  loaded.inputs = read(inputs, [&] { return module_inputs(*loaded.model); });
+  return loaded;
 }
 
 LoadedModel load_onnx(const ModelArgument& model, const InputArguments& inputs) {
@@ -66,8 +81,11 @@ LoadedModel load_onnx(const ModelArgument& model, const InputArguments& inputs) 
   });
   for (const runner::GivenTensor& tensor : given) options.import.samples.push_back({tensor.name, array_of(tensor)});
 
+  std::unique_ptr<autotune::Runner> remote = connect(model);
+  if (remote && model.threads == 0) options.target.threads = remote->machine().cores;
   const std::vector<std::byte> module = module_bytes(compile_with_notes(model.path, options).contents);
-  return {runtime::Model::load_from_memory(module.data(), module.size(), model.device), std::move(given)};
+  runtime::Mapping image = runtime::read_image(module.data(), module.size());
+  return {make_runnable(std::move(image), model.threads, model.device, std::move(remote)), std::move(given)};
 }
 
 }  // namespace

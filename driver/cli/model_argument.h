@@ -8,11 +8,11 @@
 #include <string_view>
 #include <vector>
 
+#include "driver/cli/runnable.h"
 #include "driver/cli/values.h"
 #include "driver/compile.h"
 #include "driver/inputs/picture_tensor.h"
 #include "runner/inputs.h"
-#include "runtime/model.h"
 
 namespace kiln::cli {
 
@@ -26,8 +26,9 @@ struct ModelArgument {
   std::optional<std::filesystem::path> dump_directory;
   std::optional<bool> prefers_half;  ///< From `--precision`.
   OperatorSet cpu_ops;
-  int threads = 0;     ///< 0 means the default.
-  std::string device;  ///< Which GPU to run on. Empty means the default.
+  int threads = 0;                    ///< 0 means the default.
+  std::string device;                 ///< Which GPU to run on. Empty means the default.
+  std::optional<std::string> runner;  ///< The command that reaches the worker to run on.
 };
 
 struct InputArguments {
@@ -51,7 +52,7 @@ CompileOptions compile_options(const ModelArgument& model);
 Compilation compile_with_notes(const std::filesystem::path& model, const CompileOptions& options);
 
 struct LoadedModel {
-  std::shared_ptr<const runtime::Model> model;
+  std::unique_ptr<Runnable> model;
   std::vector<runner::GivenTensor> inputs;
 };
 

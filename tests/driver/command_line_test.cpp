@@ -11,6 +11,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "runner/files.h"
 #include "runner/npy.h"
 #include "tests/driver/sample_files.h"
 
@@ -206,6 +207,29 @@ TEST_F(CommandLineTest, BenchReportsAMedianAndAProfile) {
   ASSERT_THAT(outcome, succeeds());
   EXPECT_TRUE(nlohmann::json::parse(outcome.out).at("median_ms").is_number());
   EXPECT_THAT(kiln("bench model.onnx --seconds 0.01 --profile"), prints(HasSubstr("subtract")));
+}
+
+TEST_F(CommandLineTest, RunsAndBenchesOnARunner) {
+  runner::write_file(path("board"), "#!/bin/sh\necho Welcome; echo >>visits; exec '" KILN_RUN_PROGRAM "' worker");
+  std::filesystem::permissions(path("board"), std::filesystem::perms::owner_all);
+  compile();
+  EXPECT_THAT(values_of(run("model.onnx --runner ./board --input a.npy --input b.npy")), ElementsAre(4, 0, 6));
+  EXPECT_THAT(kiln("bench model.kiln --runner ./board --seconds 0 --threads 3 --profile"),
+              prints(AllOf(HasSubstr("rectify"), HasSubstr("3 threads"))));
+  EXPECT_EQ(contents("visits"), "\n\n");
+  EXPECT_THAT(kiln("bench model.kiln --runner ./board --device mali"), is_bad_input({"./board", "'mali'"}));
+  EXPECT_THAT(kiln("bench model.kiln --runner false"), is_bad_input({"no worker answered"}));
+  EXPECT_THAT(kiln("bench model.kiln --runner ./board --runner ./board"), is_bad_usage({"--runner"}));
+}
+
+TEST_F(CommandLineTest, BenchWritesAPageWithNamesEscaped) {
+  write_onnx("<i>.onnx", "node {name: '<script>' op_type: 'Neg' input: 'x' output: 'y'} input" + value("x", {"9"}) +
+                             "output" + value("y", {"9"}));
+  EXPECT_THAT(kiln("bench <i>.onnx --seconds 0 --report page.html"), prints(HasSubstr("median")));
+  EXPECT_THAT(contents("page.html"), AllOf(HasSubstr("Profile of &lt;i&gt;.onnx"), HasSubstr(">&lt;script&gt;<"),
+                                           HasSubstr("Roofline"), testing::Not(HasSubstr("<script"))));
+  EXPECT_THAT(kiln("bench model.onnx --seconds 0 --report ./model.onnx").errors, HasSubstr("is the model itself"));
+  compile();
 }
 
 TEST_F(CommandLineTest, InspectsAModuleForAnyTarget) {

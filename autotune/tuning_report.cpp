@@ -1,0 +1,167 @@
+#include "autotune/tuning_report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "runner/report/chart.h"
+#include "runner/report/kernels.h"
+#include "runner/samples.h"
+#include "runner/text.h"
+
+namespace kiln::autotune {
+namespace {
+
+using runner::Axis;
+using runner::Chart;
+using runner::element;
+using runner::Html;
+using runner::Point;
+using runner::significant;
+using Kernel = TuningReport::Kernel;
+using Trial = TuningReport::Trial;
+using enum Axis::Scale;
+
+Html facts_of(const TuningReport& report) {
+  int64_t trials = 0;
+  int64_t failures = 0;
+  for (const Kernel& kernel : report.kernels) {
+    trials += std::ssize(kernel.trials);
+    failures += std::ranges::count_if(kernel.trials, [](const Trial& trial) { return !has_time(trial.outcome); });
+  }
+  Html facts;
+  if (report.default_ms > 0 && report.tuned_ms > 0) {
+    facts += runner::fact(significant(report.default_ms) + " ms", "the model, untuned");
+    facts += runner::fact(significant(report.tuned_ms) + " ms", "tuned");
+    facts += runner::fact(fmt::format("{:.2f}×", report.default_ms / report.tuned_ms), "as fast");
+  }
+  facts += runner::fact(std::to_string(trials), fmt::format("trials, of which {} failed", failures));
+  facts += runner::fact(
+      report.seconds < 120 ? fmt::format("{:.0f} s", report.seconds) : fmt::format("{:.1f} min", report.seconds / 60),
+      "for " + runner::counted(std::ssize(report.kernels), "kernel"));
+  return element("div", {{"class", "facts"}}, facts);
+}
+
+Html search_curve(const TuningReport& report) {
+  std::vector<double> seconds = {0, report.seconds};
+  std::vector<double> ms;
+  std::vector<Point> points;
+  for (const TuningReport::Moment& moment : report.history) {
+    seconds.push_back(moment.seconds);
+    ms.push_back(moment.ms);
+    points.push_back({moment.seconds, moment.ms});
+  }
+  if (!points.empty()) points.push_back({std::max(report.seconds, points.back().x), points.back().y});
+  Chart chart({"seconds of tuning", linear, seconds}, {"ms", linear, ms});
+  chart.add_steps(points, "hue0");
+  return section("Tuning curve", "The sum of the kernels' best times, each measured by itself.", chart.draw());
+}
+
+/// For each trial that has a prediction: the percentage of such trials that scored lower, and its speed as a percentage
+/// of the kernel's best. Scores and times mean nothing across kernels, but these do.
+std::vector<Point> predictions_of(const Kernel& kernel) {
+  std::vector<Trial> trials = kernel.trials;
+  std::erase_if(trials, [](const Trial& trial) { return !has_time(trial.outcome) || trial.ms <= 0; });
+  if (trials.empty()) return {};
+  const double best_ms = std::ranges::min(trials, {}, &Trial::ms).ms;
+  std::erase_if(trials, [](const Trial& trial) { return !trial.predicted; });
+  std::ranges::stable_sort(trials, {}, &Trial::predicted);
+  std::vector<Point> points;
+  points.reserve(trials.size());
+  for (const Trial& trial : trials) {
+    const double place = (static_cast<double>(points.size()) + 0.5) / static_cast<double>(trials.size());
+    points.push_back({100 * place, 100 * best_ms / trial.ms});
+  }
+  return points;
+}
+
+Html predicted_against_measured(const TuningReport& report) {
+  constexpr size_t bands = 10;
+  const std::vector<double> percentages = {0, 100};
+  Chart chart({"predicted rank among the kernel's trials (100 is best)", linear, percentages},
+              {"measured speed, % of the kernel's best", linear, percentages});
+  std::vector<runner::Samples> speeds(bands);
+  for (const Kernel& kernel : report.kernels) {
+    for (const Point point : predictions_of(kernel)) {
+      chart.add_dot(point, 1.6, "hue0");
+      speeds[static_cast<size_t>(point.x / 100 * bands)].add(point.y);
+    }
+  }
+  std::vector<Point> medians;
+  for (size_t band = 0; band < bands; ++band) {
+    const double middle = (static_cast<double>(band) + 0.5) * 100 / bands;
+    if (speeds[band].count() > 0) medians.push_back({middle, speeds[band].quantile(0.5)});
+  }
+  chart.add_line(medians, "hue1");
+  return section("Predicted against measured",
+                 medians.empty() ? "No trial was predicted, because the cost model had too little to learn from."
+                                 : "Each trial was scored before it ran. The line is the median.",
+                 chart.draw());
+}
+
+Html kernel_curve(const Kernel& kernel) {
+  std::vector<double> ms = {kernel.default_ms};
+  for (const Trial& trial : kernel.trials) ms.push_back(trial.outcome == runner::Outcome::ok ? trial.ms : 0);
+  const std::vector<double> counts = {0, std::max(static_cast<double>(kernel.trials.size()), 7.0)};
+  Chart chart({"trials", linear, counts}, {"ms", logarithmic, ms}, Chart::Size::small);
+  if (kernel.default_ms > 0) chart.add_line({{0, kernel.default_ms}, {chart.x().most(), kernel.default_ms}}, "guide");
+
+  std::vector<Point> best;
+  double count = 0;
+  for (const Trial& trial : kernel.trials) {
+    ++count;
+    if (trial.outcome == runner::Outcome::ok) {
+      best.push_back({count, best.empty() ? trial.ms : std::min(trial.ms, best.back().y)});
+    }
+    if (has_time(trial.outcome)) {
+      chart.add_dot({count, trial.ms}, 1.6, trial.outcome == runner::Outcome::ok ? "hue0" : "before");
+    } else {
+      chart.add_dot({count, chart.y().most()}, 3, "fault", name_of(trial.outcome));
+    }
+  }
+  if (!best.empty()) best.push_back({count, best.back().y});
+  chart.add_steps(best, "hue1");
+  return element("figure", {},
+                 element("figcaption", {{"title", kernel.description}}, kernel.description) + chart.draw());
+}
+
+Html kernel_curves(std::vector<Kernel> kernels) {
+  std::ranges::stable_sort(kernels, std::greater(),
+                           [](const Kernel& kernel) { return kernel.tuned_ms * static_cast<double>(kernel.uses); });
+  Html figures;
+  for (const Kernel& kernel : kernels) {
+    if (!kernel.trials.empty()) figures += kernel_curve(kernel);
+  }
+  return section("Each kernel's search",
+                 "The line is the best so far, and the dashes are the default. Grey trials were cut short; red ones "
+                 "failed.",
+                 element("div", {{"class", "many"}}, figures));
+}
+
+runner::TimedKernel timed(const Kernel& kernel) {
+  const auto uses = static_cast<double>(kernel.uses);
+  return {.name = kernel.uses == 1 ? kernel.description : fmt::format("{} (×{})", kernel.description, kernel.uses),
+          .nodes = kernel.nodes,
+          .schedule = kernel.schedule,
+          .flops = uses * kernel.flops,
+          .bytes = uses * kernel.bytes,
+          .ms = uses * kernel.tuned_ms,
+          .untuned_ms = uses * kernel.default_ms};
+}
+
+}  // namespace
+
+std::string to_html(const TuningReport& report) {
+  std::vector<runner::TimedKernel> kernels(report.kernels.size());
+  std::ranges::transform(report.kernels, kernels.begin(), timed);
+  const Html charts = search_curve(report) + predicted_against_measured(report) +
+                      roofline(kernels, report.peak_gflops) + time_per_implementation(kernels);
+  return page("Tuning of " + report.model,
+              fmt::format("For the target {}, on {}, with {}.", report.target, report.device,
+                          runner::counted(report.threads, "thread")),
+              facts_of(report) + element("div", {{"class", "pair"}}, charts) + time_per_kernel(kernels) +
+                  kernel_curves(report.kernels));
+}
+
+}  // namespace kiln::autotune
