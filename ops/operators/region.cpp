@@ -4,8 +4,10 @@
 #include <string_view>
 
 #include "ir/printer.h"
+#include "ops/extents.h"
 #include "ops/operators/checks.h"
 #include "ops/operators/families.h"
+#include "ops/operators/views.h"
 #include "ops/routines/roi_align.h"
 
 namespace kiln {
@@ -36,17 +38,17 @@ Tensor align_regions(Call& call) {
   const Tensor batch_indices = call.input(2, int64);
   expect(images.rank() == 4, "the input is {}, but must be [N, C, H, W]", describe(images));
   expect(boxes.rank() == 2 && boxes.extent(1).is(4), "the boxes are {}, but must be [boxes, 4]", describe(boxes));
-  expect(batch_indices.rank() == 1, "the batch indices are {}, but must be a list", describe(batch_indices));
   fixed_extent(images.extent(1));
 
   const Expr& count = boxes.extent(0);
-  const char* remedy = "give each box the number of an image in the batch";
-  call.require(equal(batch_indices.extent(0), count), "there are not as many batch indices as boxes", remedy);
-  const Tensor numbers = compute({count}, [&](const Index& i) { return batch_indices.read_or(i, 0); });
+  expect(call, same_shape(batch_indices.shape(), {count}), "the batch indices are {}, but the boxes are {}",
+         describe(batch_indices), describe(boxes));
+  const Tensor numbers = fitted(batch_indices, {count});
   const Tensor any_outside = reduce(Combiner::max, {}, {count}, [&](const Index&, const Index& box) {
     return Term{cast(int32, !in_bounds({numbers[box]}, {images.extent(0)}))};
   });
-  call.require(any_outside[{}] < 1, fmt::format("a batch index is out of range for {}", describe(images)), remedy);
+  call.require(any_outside[{}] < 1, fmt::format("a batch index is out of range for {}", describe(images)),
+               "give each box the number of an image in the batch");
   return roi_align(images, boxes, numbers, read_alignment(call));
 }
 

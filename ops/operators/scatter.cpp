@@ -17,8 +17,6 @@
 namespace kiln {
 namespace {
 
-constexpr const char* remedy = "check the indices and the updates, and the tensor that they are written into";
-
 /// From this many elements for each index, looking up every element's update costs less than a copy and a scatter.
 constexpr int64_t least_slice = 4;
 
@@ -47,7 +45,8 @@ void require_in_range(Call& call, const Tensor& positions, const Tensor& data) {
   const Reducer everything(positions.shape(), axis_range(0, positions.rank()), false);
   const Tensor any_outside =
       everything.reduce(Combiner::max, [&](const Index& i) { return cast(int32, positions[i] < 0); });
-  call.require(any_outside[{}] < 1, fmt::format("an index is out of range for {}", describe(data)), remedy);
+  call.require(any_outside[{}] < 1, fmt::format("an index is out of range for {}", describe(data)),
+               "check the indices, and the tensor that they write into");
 }
 
 std::string describe_misfit(const Tensor& data, const Tensor& indices, const Tensor& updates) {
@@ -59,13 +58,7 @@ std::string describe_misfit(const Tensor& data, const Tensor& indices, const Ten
 Tensor cropped(const Tensor& x, const Shape& limits) {
   Shape shape = x.shape();
   for (size_t d = 0; d < shape.size(); ++d) shape[d] = lesser(shape[d], limits[d]);
-  return compute(shape, [&](const Index& i) { return x[i]; });
-}
-
-Expr equal_shapes(const Shape& a, const Shape& b) {
-  Expr holds = truth(a.size() == b.size());
-  for (size_t d = 0; d < a.size() && d < b.size(); ++d) holds = holds && equal(a[d], b[d]);
-  return holds;
+  return fitted(x, shape);
 }
 
 /// The entry of `table` for an element; -1 if it has none. Apart from `axis`, a single entry serves a whole dimension.
@@ -106,14 +99,14 @@ Tensor scatter_elements(Call& call) {
   const std::string misfit = describe_misfit(data, indices, updates);
   expect(indices.rank() == data.rank() && updates.rank() == data.rank(), "{}", misfit);
 
-  Expr fits = equal_shapes(indices.shape(), updates.shape());
+  Expr fits = same_shape(indices.shape(), updates.shape());
   Shape distinct = indices.shape();
   for (size_t d = 0; d < data.rank(); ++d) {
     if (d == axis) continue;
     fits = fits && updates.extent(d) <= data.extent(d);
     if (call.repeats_along(1, d)) distinct[d] = lesser(distinct[d], 1);
   }
-  call.require(fits, misfit, remedy);
+  expect(call, fits, "{}", misfit);
 
   const Tensor positions =
       compute(distinct, [&](const Index& i) { return position_of({indices[i]}, {data.extent(axis)}); }, "positions");
@@ -133,7 +126,7 @@ Tensor scatter_tuples(Call& call) {
   expect(length <= data.rank() && updates.rank() == list.size() + data.rank() - length, "{}", misfit);
   const Shape selected = slice_of(data.shape(), 0, length);
   const Shape slice = tail(data.shape(), length);
-  call.require(equal_shapes(updates.shape(), join(list, slice)), misfit, remedy);
+  expect(call, same_shape(updates.shape(), join(list, slice)), "{}", misfit);
 
   const auto position = [&](const Index& i) {
     Index tuple;
@@ -143,9 +136,7 @@ Tensor scatter_tuples(Call& call) {
   const Tensor positions = compute(join({volume(list)}, Shape(slice.size(), 1)), position, "positions");
   require_in_range(call, positions, data);
 
-  const Tensor slices = compute(join({volume(list)}, slice), [&](const Index& i) {
-    return updates.read_or(join(unflatten(i[0], list), tail(i, 1)), 0);
-  });
+  const Tensor slices = reshaped(fitted(updates, join(list, slice)), join({volume(list)}, slice));
   const Tensor flat = reshaped(data, join({volume(selected)}, slice));
   return reshaped(scatter_slices(call, flat, positions, slices, 0), data.shape());
 }

@@ -172,7 +172,7 @@ std::vector<std::vector<Phases>> combine_phases(const Window& window, const Tens
 Tensor transposed_convolution(Call& call, const Tensor& x, const Tensor& weights, int64_t groups) {
   const Integers kernel = fixed_extents(tail(weights.shape(), 2));
   const Window window = read_transposed_window(call, x, kernel);
-  Integers extents = {x.capacity(0), weights.capacity(1) * groups};
+  Integers extents = {weights.capacity(1) * groups};
   int64_t phases = 1;
   for (const WindowAxis& side : window) {
     extents.push_back(side.outputs);
@@ -192,7 +192,7 @@ Tensor transposed_convolution(Call& call, const Tensor& x, const Tensor& weights
     for (const Part& part : parts) sum = sum.defined() ? sum + part.element(call, i) : part.element(call, i);
     return sum.defined() ? sum : constant(x.type(), 0.0);
   };
-  return compute(join({x.extent(0)}, tail(to_shape(extents), 1)), element, "interleaved");
+  return compute(join({x.extent(0)}, to_shape(extents)), element, "interleaved");
 }
 
 }  // namespace kiln

@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <numeric>
 #include <string>
@@ -14,82 +13,14 @@
 
 #include "ir/routine.h"
 #include "ir/traversal.h"
+#include "ops/routines/bin_side.h"
 #include "ops/routines/grid.h"
 
 namespace kiln {
 namespace {
 
-constexpr int64_t most_unrolled_samples = 2;
 /// A GPU thread loads 16 bytes at a time.
 constexpr int64_t gpu_vector_bytes = 16;
-
-/// One of the two pixels that a sample lies between, along one axis.
-struct Tap {
-  Expr pixel;
-  Expr weight;
-};
-
-/// The samples of a bin along one axis of the image.
-class Side {
- public:
-  /// `from` and `to` are the box's edges, which enclose `bins` bins.
-  Side(Team& team, const RoiAlignment& alignment, const Expr& from, const Expr& to, const Expr& bin, int64_t bins,
-       const Expr& pixels)
-      : team_(team), type_(from.type()), pixels_(pixels) {
-    const auto in_pixels = [&](const Expr& edge) {
-      return edge * alignment.scale - (alignment.is_half_pixel ? 0.5 : 0);
-    };
-    const Expr size = in_pixels(to) - in_pixels(from);
-    length_ = team.let("length", (alignment.is_half_pixel ? size : max(size, 1.0)) / real(bins));
-    start_ = team.let("start", in_pixels(from) + real(bin) * length_);
-    samples_ = alignment.samples > 0 ? real(alignment.samples) : team.let("samples", ceil(length_));
-    first_ = real(0);
-    count_ = alignment.samples;
-    if (alignment.samples == 0) skip_distant_samples();
-  }
-
-  [[nodiscard]] const Expr& samples() const { return samples_; }
-  [[nodiscard]] bool is_unrolled() const { return count_.as_integer() && count_.range().max <= most_unrolled_samples; }
-  [[nodiscard]] Expr has_samples() const { return 0 < count_ && 0 < pixels_; }
-
-  void for_each_sample(const std::function<void(const std::array<Tap, 2>&)>& body) const {
-    team_.repeat(
-        "sample", 0, count_, [&](const Expr& sample) { body(taps(sample)); },
-        is_unrolled() ? LoopKind::unrolled : LoopKind::serial);
-  }
-
- private:
-  [[nodiscard]] Expr real(const Expr& integer) const { return cast(type_, integer); }
-  static Expr whole(const Expr& number, const Expr& most) { return clamp(cast(int64, cast(int32, number)), 0, most); }
-
-  /// Samples outside the image are all 0, so one at each end stands for the rest. They are over half a pixel apart.
-  void skip_distant_samples() {
-    const auto sample_at = [&](const Expr& place) { return (place - start_) / length_ * samples_; };
-    first_ = team_.let("first", max(min(samples_ - 1.0, floor(sample_at(real(-1))) - 1.0), 0.0));
-    const Expr wanted = max(real(1), ceil(sample_at(real(pixels_))) + 1.0 - first_);
-    count_ = team_.let("count", whole(min(samples_ - first_, wanted), 2 * pixels_ + 8));
-  }
-
-  [[nodiscard]] std::array<Tap, 2> taps(const Expr& sample) const {
-    const Expr place = team_.let("place", start_ + (first_ + real(sample) + 0.5) * length_ / samples_);
-    const Expr is_near = -1.0 <= place && place <= real(pixels_);
-    const Expr last = max(pixels_ - 1, 0);
-    const Expr inside = min(max(real(0), place), real(last));
-    const Expr low = team_.let("low", whole(inside, last));
-    const Expr fraction = inside - real(low);
-    return {Tap{low, team_.let("weight", select(is_near, 1.0 - fraction, 0.0))},
-            Tap{min(low + 1, last), team_.let("weight", select(is_near, fraction, 0.0))}};
-  }
-
-  Team& team_;
-  Type type_;
-  Expr pixels_;
-  Expr length_;
-  Expr start_;
-  Expr samples_;
-  Expr first_;  ///< The first sample that is taken. It is a float, because a huge box has more than an integer counts.
-  Expr count_;
-};
 
 /// Whether an operand's neighbouring channels are neighbours in memory.
 bool has_adjacent_channels(const Tensor& images) {
@@ -133,10 +64,14 @@ class RoiAligner {
  private:
   /// Packing reads each pixel lane by lane once, and the samples would otherwise do so four times each.
   [[nodiscard]] bool repays_packing() const {
-    if (target_.gpu || is_adjacent_ || lanes_ == 1) return false;
-    const auto samples = static_cast<double>(alignment_.samples > 0 ? alignment_.samples : 2);
-    const double reads = 4 * samples * samples * static_cast<double>(result_.element_capacity());
-    return reads > 2 * static_cast<double>(images_.element_capacity());
+    if (target_.gpu || is_adjacent_ || lanes_ == 1 || !images_.has_fixed_shape()) return false;
+    const int64_t pixels = images_.capacity(2) * images_.capacity(3);
+    const int64_t bins = alignment_.rows * alignment_.columns;
+    // Adaptive sampling depends on the boxes, and a typical one spans a quarter of each side.
+    const int64_t samples =
+        alignment_.samples > 0 ? bins * alignment_.samples * alignment_.samples : std::max(bins, pixels / 16);
+    return 2 * static_cast<double>(boxes_.capacity(0)) * static_cast<double>(samples) >
+           static_cast<double>(images_.capacity(0) * pixels);
   }
 
   /// Every vector is full: the last overlaps the one before it.
@@ -183,9 +118,9 @@ class RoiAligner {
         team.repeat("lane", 0, lanes_, visit, LoopKind::vectorized);
       }
     };
-    const Side down(team, alignment_, boxes_[{box, 1}], boxes_[{box, 3}], row, alignment_.rows, images_.extent(2));
-    const Side across(team, alignment_, boxes_[{box, 0}], boxes_[{box, 2}], column, alignment_.columns,
-                      images_.extent(3));
+    const BinSide down(team, alignment_, boxes_[{box, 1}], boxes_[{box, 3}], row, alignment_.rows, images_.extent(2));
+    const BinSide across(team, alignment_, boxes_[{box, 0}], boxes_[{box, 2}], column, alignment_.columns,
+                         images_.extent(3));
     const Expr image = team.let("image", clamp(image_numbers_[{box}], 0, max(images_.extent(0) - 1, 0)));
     const Expr has_samples = down.has_samples() && across.has_samples() && 0 < images_.extent(0);
     const Combiner combiner = alignment_.takes_maximum ? Combiner::max : Combiner::sum;
@@ -206,17 +141,6 @@ class RoiAligner {
     for_each_channel([&](const Expr& vector, const Expr& lane, const Index& total) {
       team.when(vector * lanes_ <= channel(vector, lane),
                 [&] { team.store(result_, {box, channel(vector, lane), row, column}, totals[total] * share); });
-    });
-  }
-
-  static void for_each_tap(const Side& down, const Side& across,
-                           const std::function<void(const Tap&, const Tap&)>& body) {
-    down.for_each_sample([&](const std::array<Tap, 2>& rows) {
-      across.for_each_sample([&](const std::array<Tap, 2>& columns) {
-        for (const Tap& y : rows) {
-          for (const Tap& x : columns) body(y, x);
-        }
-      });
     });
   }
 
