@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iostream>
+#include <optional>
 #include <utility>
 
 #include "driver/cli/inspect.h"
@@ -54,6 +55,15 @@ void print_top(const runtime::Plan& plan, const std::vector<runner::Tensor>& out
   }
 }
 
+void write_boxes(Scene scene, const runtime::Plan& plan, const std::vector<runner::Tensor>& outputs,
+                 const BoxOptions& options) {
+  std::vector<NamedOutput> named(outputs.size());
+  for (size_t index = 0; index < outputs.size(); ++index)
+    named[index] = {plan.outputs[index].name, to_array(outputs[index])};
+  runner::write_file(options.drawing, encode_png(show_boxes(std::move(scene), named, options, std::cout)));
+  report_written(options.drawing, "the picture with these boxes");
+}
+
 /// The module's bytes, with none of its code loaded: it may be for another machine.
 runtime::Mapping image_of(const ModelArgument& model) {
   if (!is_module(model.path)) {
@@ -83,11 +93,14 @@ void compile_command(const Arguments& arguments) {
 
 void run_command(const Arguments& arguments) {
   auto [model, inputs] = load(arguments.model, arguments.inputs);
+  std::optional<Scene> scene;
+  if (!arguments.boxes.drawing.empty()) scene = find_scene(inputs, arguments.inputs.picture);
   if (arguments.synthetic) inputs = with_synthetic_inputs(model->plan(), std::move(inputs));
   const std::vector<runner::Tensor> outputs = model->evaluate(
       match_inputs(model->plan().inputs, std::move(inputs), runner::MissingInputs::refuse), arguments.run);
   save_outputs(outputs, model->plan(), arguments.run, std::cout);
   if (arguments.top > 0) print_top(model->plan(), outputs, arguments.top);
+  if (scene) write_boxes(*std::move(scene), model->plan(), outputs, arguments.boxes);
 }
 
 void bench_command(const Arguments& arguments) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 
+#include "driver/cli/boxes.h"
 #include "driver/cli/model_argument.h"
 #include "runner/bench.h"
 #include "runner/run.h"
@@ -17,6 +18,7 @@ struct Arguments {
   std::filesystem::path output;
   runner::RunOptions run;
   runner::BenchOptions bench;
+  BoxOptions boxes;
   bool synthetic = false;
   int64_t top = 0;
   bool json = false;

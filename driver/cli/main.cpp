@@ -105,6 +105,32 @@ void add_picture_options(CLI::App& command, PictureOptions& picture) {
   command.add_flag("--bgr", picture.bgr, "Put blue first, in the tensor and in --mean and --std")->group(group);
 }
 
+void add_box_options(CLI::App& command, BoxOptions& boxes) {
+  const std::string group = "Box options, for a detector that is given a picture";
+  CLI::Option* drawing =
+      add_value(command, "--boxes", "FILE", "Print the boxes, and write the picture with them as a PNG",
+                [&](const std::string& text) { boxes.drawing = text; })
+          ->group(group);
+  const auto add = [&](CLI::Option* option) { return option->group(group)->needs(drawing); };
+  add(command.add_option("--box-outputs", boxes.outputs, "Which outputs to read (default: told by types and shapes)"))
+      ->type_name("BOXES[,SCORES[,CLASSES]]")
+      ->delimiter(',')
+      ->expected(1, 3)
+      ->allow_extra_args(false);
+  add(add_value(command, "--box-format", "NAME", "xyxy (default), yxyx or cxcywh", [&](const std::string& text) {
+    boxes.format = choose<BoxFormat>(
+        "--box-format", text, {{"xyxy", BoxFormat::xyxy}, {"yxyx", BoxFormat::yxyx}, {"cxcywh", BoxFormat::cxcywh}});
+  }));
+  add(command.add_flag("--box-fractions", boxes.are_fractions,
+                       "Coordinates run from 0 to 1, not over the input's pixels"));
+  add(add_value(command, "--min-score", "X", "Leave out boxes that score less",
+                [&](const std::string& text) { boxes.least_score = parse_real("--min-score", text); }));
+  add(command.add_option("--labels", boxes.labels, "The names of the classes, from class 0"))
+      ->type_name("A,B")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
 void add_inputs(CLI::App& command, InputArguments& inputs) {
   runner::add_input_option(command, inputs.files, ".npy, .npz, ONNX .pb, PNG or JPEG");
   add_picture_options(command, inputs.picture);
@@ -145,10 +171,12 @@ void add_run(CLI::App& program, Arguments& arguments) {
   command.add_flag("--synthetic", arguments.synthetic, "Make up the inputs that are not given");
   add_value(command, "--top", "N", "Print each output's N largest values, with their indices",
             [&](const std::string& text) { arguments.top = parse_count("--top", text); });
+  add_box_options(command, arguments.boxes);
   command.footer(R"(Examples:
   kiln run model.kiln --input x.npy --output-dir out
   kiln run model.onnx --input left=a.npy --input right=b.pb --output-dir out
-  kiln run resnet.onnx --input cat.jpg --resize 256 --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --top 5)");
+  kiln run resnet.onnx --input cat.jpg --resize 256 --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --top 5
+  kiln run detector.onnx --input street.jpg --boxes found.png --labels person,bicycle,car --min-score 0.5)");
   command.callback([&] { run_command(arguments); });
 }
 

@@ -2,11 +2,14 @@
 
 #include <fmt/core.h>
 #include <stb/stb_image.h>
+#include <stb/stb_image_write.h>
 
 #include <algorithm>
 #include <climits>
 #include <cmath>
 #include <memory>
+#include <new>
+#include <string_view>
 
 #include "ir/error.h"
 
@@ -20,9 +23,6 @@ constexpr int64_t max_pixels = int64_t{1} << 28;
                    "copy it again, or save it as an ordinary PNG or JPEG");
 }
 
-/// A half rounds to even, as in Python.
-int64_t margin(int64_t whole, int64_t part) { return std::lrint(static_cast<double>(whole - part) / 2); }
-
 }  // namespace
 
 void check_picture_size(PictureSize size) {
@@ -30,6 +30,11 @@ void check_picture_size(PictureSize size) {
     throw InputError(fmt::format("a picture of {}x{} pixels is out of range", size.height, size.width),
                      fmt::format("keep it between 1 and {} pixels, before and after resizing", max_pixels));
   }
+}
+
+bool is_picture(std::span<const std::byte> file) {
+  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+  return text.starts_with("\x89PNG") || text.starts_with("\xFF\xD8\xFF");
 }
 
 Picture decode_picture(std::span<const std::byte> file, int64_t channels) {
@@ -45,14 +50,31 @@ Picture decode_picture(std::span<const std::byte> file, int64_t channels) {
   return {{height, width}, channels, {pixels.get(), pixels.get() + channels * height * width}};
 }
 
+std::vector<std::byte> encode_png(const Picture& picture) {
+  std::vector<std::byte> file;
+  const auto append = [](void* context, void* data, int size) {
+    auto& bytes = *static_cast<std::vector<std::byte>*>(context);
+    bytes.insert(bytes.end(), static_cast<std::byte*>(data), static_cast<std::byte*>(data) + size);
+  };
+  if (!stbi_write_png_to_func(append, &file, static_cast<int>(picture.size.width),
+                              static_cast<int>(picture.size.height), static_cast<int>(picture.channels),
+                              picture.pixels.data(), /*stride_in_bytes=*/0)) {
+    throw std::bad_alloc();
+  }
+  return file;
+}
+
+/// A half rounds to even, as in Python.
+int64_t crop_margin(int64_t whole, int64_t part) { return std::lrint(static_cast<double>(whole - part) / 2); }
+
 Picture crop_center(const Picture& picture, PictureSize size) {
   if (size.height > picture.size.height || size.width > picture.size.width) {
     throw InputError(fmt::format("cannot crop {}x{} pixels out of {}x{}", size.height, size.width, picture.size.height,
                                  picture.size.width),
                      "give --resize a size that covers the crop");
   }
-  const int64_t top = margin(picture.size.height, size.height);
-  const int64_t left = margin(picture.size.width, size.width);
+  const int64_t top = crop_margin(picture.size.height, size.height);
+  const int64_t left = crop_margin(picture.size.width, size.width);
   Picture result{size, picture.channels, {}};
   for (int64_t row = top; row < top + size.height; ++row) {
     const auto start = picture.pixels.begin() + (row * picture.size.width + left) * picture.channels;

@@ -24,10 +24,18 @@ struct Picture {
 /// Throws `InputError` for a size that no real picture has, before it can exhaust memory.
 void check_picture_size(PictureSize size);
 
+/// Whether a file starts as a PNG or a JPEG does.
+bool is_picture(std::span<const std::byte> file);
+
 /// Decodes a PNG or JPEG file into that many channels of 8 bits. Alpha is dropped. Throws `InputError`.
 Picture decode_picture(std::span<const std::byte> file, int64_t channels);
 
-/// The middle of a picture, placed as by torchvision's `CenterCrop`. Throws `InputError` if the picture is too small.
+std::vector<std::byte> encode_png(const Picture& picture);
+
+/// Where the middle part of a side starts, as in torchvision's `CenterCrop`.
+int64_t crop_margin(int64_t whole, int64_t part);
+
+/// The middle of a picture. Throws `InputError` if the picture is too small.
 Picture crop_center(const Picture& picture, PictureSize size);
 
 }  // namespace kiln

@@ -49,11 +49,6 @@ PictureSize size_before_crop(PictureSize original, PictureSize wanted, const Pic
   return options.crop ? original : filling_open_sides(wanted, original);
 }
 
-Picture fit(const Picture& original, PictureSize wanted, const PictureOptions& options) {
-  const Picture resized = resize(original, size_before_crop(original.size, wanted, options), options.interpolation);
-  return crop_center(resized, options.crop.value_or(filling_open_sides(wanted, resized.size)));
-}
-
 std::vector<double> per_channel(const std::vector<double>& given, double fallback, int64_t channels,
                                 std::string_view option) {
   if (std::ssize(given) == channels) return given;
@@ -103,10 +98,18 @@ std::vector<std::byte> elements_for(const ExpectedInput& input, const Picture& p
 
 }  // namespace
 
+Framing framing_of(PictureSize original, const ExpectedInput& input, const PictureOptions& options) {
+  const PictureSize wanted = format_of(input, options.layout).size;
+  const PictureSize resized = size_before_crop(original, wanted, options);
+  return {resized, options.crop.value_or(filling_open_sides(wanted, resized))};
+}
+
 runner::Tensor picture_tensor(std::span<const std::byte> file, const ExpectedInput& input,
                               const PictureOptions& options) {
   const Format format = format_of(input, options.layout);
-  const Picture picture = fit(decode_picture(file, format.channels), format.size, options);
+  const Picture original = decode_picture(file, format.channels);
+  const auto [resized, cropped] = framing_of(original.size, input, options);
+  const Picture picture = crop_center(resize(original, resized, options.interpolation), cropped);
   std::vector<int64_t> shape = {picture.size.height, picture.size.width};
   shape.insert(format.layout == PictureLayout::nchw ? shape.begin() : shape.end(), picture.channels);
   if (input.shape.size() == 4) shape.insert(shape.begin(), 1);

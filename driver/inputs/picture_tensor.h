@@ -34,6 +34,14 @@ struct PictureOptions {
   bool operator==(const PictureOptions&) const = default;
 };
 
+/// A picture's size after resizing, and that of the middle part which the model gets.
+struct Framing {
+  PictureSize resized;
+  PictureSize cropped;
+};
+
+Framing framing_of(PictureSize original, const ExpectedInput& input, const PictureOptions& options);
+
 /// The input decides the element type, the rank (with or without a batch of one) and grey or colour.
 /// Throws `InputError`.
 runner::Tensor picture_tensor(std::span<const std::byte> file, const ExpectedInput& input,

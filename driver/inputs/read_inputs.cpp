@@ -26,7 +26,7 @@ FileKind kind_of(std::span<const std::byte> file) {
   const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
   if (text.starts_with("\x93NUMPY")) return FileKind::npy;
   if (text.starts_with("PK\x03\x04") || text.starts_with("PK\x05\x06")) return FileKind::npz;
-  if (text.starts_with("\x89PNG") || text.starts_with("\xFF\xD8\xFF")) return FileKind::picture;
+  if (is_picture(file)) return FileKind::picture;
   return FileKind::other;
 }
 
