@@ -33,7 +33,7 @@ ALLOWED = {
     "autotune": {"ir", "passes", "ops", "codegen", "runtime", "runner", "fmt", "JSON", "XGBoost"},
     "driver": {"ir", "passes", "ops", "graph", "codegen", "runtime", "runner", "autotune", *LIBRARIES},
 }
-UNRESTRICTED = {"tests", "examples", "bench"}
+UNRESTRICTED = {"tests", "bench"}
 
 # Any other folder in angle brackets is a library that has yet to be listed above.
 SYSTEM_FOLDERS = {"sys", "linux", "asm"}

@@ -2,4 +2,4 @@ kiln_test(driver kiln_driver kiln_test_support fmt::fmt nlohmann_json::nlohmann_
 
 add_dependencies(test_driver kiln kiln-run)
 set_source_files_properties(command_line_test.cpp PROPERTIES COMPILE_DEFINITIONS
-  "KILN_PROGRAM=\"$<TARGET_FILE:kiln>\";KILN_RUN_PROGRAM=\"$<TARGET_FILE:kiln-run>\"")
+  "KILN_PROGRAM=\"$<TARGET_FILE:kiln>\";KILN_RUN_PROGRAM=\"$<TARGET_FILE:kiln-run>\";KILN_EXAMPLES=\"${PROJECT_SOURCE_DIR}/examples\"")

@@ -122,6 +122,32 @@ TEST_F(CommandLineTest, HelpAndVersionGoToStandardOutput) {
   }
 }
 
+TEST_F(CommandLineTest, TheDemoFindsTheDrawnShapes) {
+  std::filesystem::copy(KILN_EXAMPLES, path(""));
+  const Outcome outcome = kiln("run shapes.onnx --input shapes.png --boxes boxes.png --labels circle,square,triangle");
+  ASSERT_THAT(outcome, succeeds());
+  std::vector<std::pair<std::string, std::vector<double>>> found;
+  std::istringstream table(outcome.out.substr(outcome.out.find("bottom") + 6));
+  std::vector<double> box(4);
+  for (std::string label, score; table >> label >> score >> box[0] >> box[1] >> box[2] >> box[3];) {
+    found.emplace_back(label, box);
+  }
+  // As examples/train_shapes.py drew them. The tolerance is three of the model's pixels.
+  const auto shape = [](const std::string& label, const std::vector<double>& edges) {
+    return testing::Pair(label, testing::Pointwise(testing::DoubleNear(12), edges));
+  };
+  EXPECT_THAT(found, testing::UnorderedElementsAre(
+                         shape("circle", {16, 263, 162, 409}), shape("circle", {258, 14, 340, 95}),
+                         shape("square", {147, 209, 324, 386}), shape("triangle", {374, 366, 482, 465}),
+                         shape("triangle", {253, 361, 378, 488}), shape("triangle", {359, 121, 493, 239})));
+  EXPECT_EQ(decode_picture(runner::read_file(path("boxes.png")), 3).size, (PictureSize{512, 512}));
+}
+
+TEST_F(CommandLineTest, BoxesNeedAPicture) {
+  EXPECT_THAT(kiln("run model.onnx --input a.npy --input b.npy --boxes boxes.png"), is_bad_usage({"PNG or JPEG"}));
+  EXPECT_THAT(kiln("run model.onnx --input a.npy --input b.npy --labels cat"), is_bad_usage({"--boxes"}));
+}
+
 TEST_F(CommandLineTest, InputsGoByOrderOrByName) {
   EXPECT_THAT(values_of(run("model.onnx --input a.npy --input b.npy")), ElementsAre(4, 0, 6));
   EXPECT_THAT(values_of(run("model.onnx --input a.npy --input a=b.npy")), ElementsAre(0, 1, 0));
