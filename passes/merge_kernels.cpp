@@ -25,17 +25,23 @@ struct Move {
   Expr offset;
 };
 
+/// A ramp stays one, so that a dense access is still seen as such.
+Expr shifted(const Expr& index, const Expr& offset) {
+  if (index.op() == Op::ramp) return ramp(index.operand(0) + offset, index.operand(1), index.type().lanes);
+  return index + offset;
+}
+
 Stmt move_buffers(const Stmt& body, const std::unordered_map<Tensor, Move>& moves) {
   const Stmt storing = rewrite(body, [&](const Stmt& stmt) {
     const auto* store = stmt.as<Store>();
     if (store == nullptr || !moves.contains(store->tensor)) return stmt;
     const auto& [buffer, offset] = moves.at(store->tensor);
-    return make(Store{buffer, {store->index[0] + offset}, store->value, store->predicate});
+    return make(Store{buffer, {shifted(store->index[0], offset)}, store->value, store->predicate});
   });
   return rewrite_expressions(storing, [&](const Expr& part) {
     if (part.op() != Op::load || !moves.contains(part.tensor())) return part;
     const auto& [buffer, offset] = moves.at(part.tensor());
-    return load(buffer, {part.operand(1) + offset}, predicate_of(part));
+    return load(buffer, {shifted(part.operand(1), offset)}, predicate_of(part));
   });
 }
 
