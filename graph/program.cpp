@@ -1,7 +1,6 @@
 #include "graph/program.h"
 
-#include "graph/control/link_pieces.h"
-#include "graph/fused_graph.h"
+#include "graph/fused_model.h"
 #include "graph/passes/assign_storage.h"
 #include "graph/passes/block_channels.h"
 #include "graph/passes/choose_layouts.h"
@@ -80,9 +79,7 @@ Program finish_program(FusedGraph fused, const Target& target, const GraphObserv
 }
 
 Program make_program(Graph graph, const Target& target, const GraphObserver& observer, const OperatorSet& cpu_ops) {
-  return link_pieces(std::move(graph), [&](Graph piece) {
-    return finish_program(fuse_graph(std::move(piece), target, observer, cpu_ops), target, observer);
-  });
+  return finish_model(fuse_model(std::move(graph), target, observer, cpu_ops), target, observer);
 }
 
 }  // namespace kiln

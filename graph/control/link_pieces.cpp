@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -148,16 +149,29 @@ class Linker {
 
 }  // namespace
 
-Program link_pieces(Graph graph, const std::function<Program(Graph piece)>& make_piece) {
-  if (graph.controls.empty()) return make_piece(std::move(graph));
-  std::vector<Piece> pieces = split_at_controls(graph);
-  Linker linker(graph);
-  for (size_t position = 0; position < pieces.size(); ++position) {
-    auto& [piece, results] = pieces[position];
-    if (!piece.nodes.empty() || !piece.checks.empty()) linker.add_piece(make_piece(std::move(piece)), results);
-    if (position < graph.controls.size()) linker.add_control(graph.controls[position]);
+SplitGraph split_for_linking(Graph graph) {
+  SplitGraph split;
+  if (graph.controls.empty()) {
+    split.pieces.push_back(std::move(graph));
+    split.link = [](std::vector<Program> programs) { return std::move(programs.front()); };
+    return split;
   }
-  return std::move(linker).finish();
+  std::vector<std::optional<std::vector<Tensor>>> results;  // Nothing for a piece that is left out.
+  for (Piece& piece : split_at_controls(graph)) {
+    const bool is_idle = piece.graph.nodes.empty() && piece.graph.checks.empty();
+    results.push_back(is_idle ? std::nullopt : std::optional(piece.results));
+    if (!is_idle) split.pieces.push_back(std::move(piece.graph));
+  }
+  split.link = [whole = std::move(graph), results](std::vector<Program> programs) {
+    Linker linker(whole);
+    auto next = programs.begin();
+    for (size_t position = 0; position < results.size(); ++position) {
+      if (const auto& values = results[position]) linker.add_piece(std::move(*next++), *values);
+      if (position < whole.controls.size()) linker.add_control(whole.controls[position]);
+    }
+    return std::move(linker).finish();
+  };
+  return split;
 }
 
 }  // namespace kiln

@@ -1,13 +1,20 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "graph/program.h"
 
 namespace kiln {
 
-/// Makes a program of each of the graph's pieces, and joins them with a step for each control. The pieces take turns
-/// in the same memory, beside the values that outlive them. A graph with no controls is its own one piece.
-Program link_pieces(Graph graph, const std::function<Program(Graph piece)>& make_piece);
+struct SplitGraph {
+  std::vector<Graph> pieces;  ///< Those that do something. A graph with no controls is its own one piece.
+
+  /// Takes a program for each piece, and joins them with a step for each control. The pieces take turns in the same
+  /// memory, beside the values that outlive them.
+  std::function<Program(std::vector<Program>)> link;
+};
+
+SplitGraph split_for_linking(Graph graph);
 
 }  // namespace kiln
