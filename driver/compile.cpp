@@ -12,8 +12,8 @@
 #include "driver/nvrtc.h"
 #include "driver/peak_probe.h"
 #include "driver/report.h"
-#include "graph/control/link_pieces.h"
-#include "graph/fused_graph.h"
+#include "driver/tuning/apply_log.h"
+#include "graph/fused_model.h"
 #include "graph/onnx/import.h"
 #include "ir/printer.h"
 #include "passes/lower.h"
@@ -187,11 +187,12 @@ Compilation compile(const std::filesystem::path& model, const CompileOptions& op
   Graph graph = import_onnx(model, options.import);
   try {
     const GraphObserver observer = graph_observer(options);
-    const auto make_piece = [&](Graph piece) {
-      FusedGraph fused = fuse_graph(std::move(piece), options.target, observer, options.cpu_ops);
-      return finish_program(std::move(fused), options.target, observer);
-    };
-    return compile_program(link_pieces(std::move(graph), make_piece), options);
+    FusedModel fused = fuse_model(std::move(graph), options.target, observer, options.cpu_ops);
+    std::vector<std::string> notes;
+    if (options.log) notes = tuning::apply_log(*options.log, fused, options.target);
+    Compilation compilation = compile_program(finish_model(std::move(fused), options.target, observer), options);
+    compilation.notes.insert(compilation.notes.end(), notes.begin(), notes.end());
+    return compilation;
   } catch (const InputError& error) {
     throw error.within(model.string());
   }
@@ -221,6 +222,7 @@ Compilation compile_program(Program program, const CompileOptions& options) {
       if (is_on_gpu) planned.device = device_of(*gpu);
     }
     contents.steps.push_back(std::move(planned));
+    compilation.step_origins.push_back(step.explanation.origins);
   }
   add_cpu_code(std::move(cpu_kernels).take(), options, compilation);
   if (const std::vector<Kernel> kernels = std::move(gpu_kernels).take(); gpu && !kernels.empty())

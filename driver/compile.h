@@ -15,12 +15,20 @@
 
 namespace kiln {
 
+/// A tuning log to take schedules and layouts from.
+struct LogOptions {
+  std::filesystem::path path;
+  std::string device;        ///< A part of the name of the device whose records count. Usually it is clear without.
+  bool is_required = false;  ///< Whether a kernel without a valid record is an error.
+};
+
 struct CompileOptions {
   Target target;
   ImportOptions import;
   std::optional<std::filesystem::path> dump_directory;  ///< Receives the graph and each kernel after every pass.
   bool keep_listings = false;
   OperatorSet cpu_ops;  ///< Kept off the target's GPU.
+  std::optional<LogOptions> log;
 };
 
 /// The CPU's kernels in forms that people and other tools read.
@@ -39,6 +47,7 @@ struct Compilation {
   std::vector<Array> gpu_constants;
   Listings listings;               ///< Empty unless `keep_listings` was set.
   std::vector<std::string> notes;  ///< What the user should know, such as what fell back to the CPU. A line each.
+  std::vector<std::vector<Origin>> step_origins;  ///< For each of the module's steps.
 };
 
 /// Throws `InputError` for a model that Kiln cannot take.

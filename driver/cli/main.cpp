@@ -9,6 +9,7 @@
 #include "driver/cli/commands.h"
 #include "driver/cli/log_commands.h"
 #include "driver/cli/targets.h"
+#include "driver/cli/tune_command.h"
 #include "driver/cli/usage_error.h"
 #include "driver/cli/values.h"
 #include "runner/command_line.h"
@@ -33,11 +34,14 @@ T choose(const std::string& option, const std::string& text, const std::map<std:
   throw UsageError(option + ": '" + text + "' is not a choice", "choose one of " + runner::join(names, ", "));
 }
 
-void add_model(CLI::App& command, ModelArgument& model, const std::string& help) {
+const char* const compile_group = "Compile options, for an ONNX model";
+
+/// Those that decide which kernels a model has.
+void add_untuned_model(CLI::App& command, ModelArgument& model, const std::string& help) {
   add_value(command, "MODEL", "FILE", help, [&](const std::string& text) { model.path = text; })->required();
   runner::add_threads_option(command, model.threads);
 
-  const std::string group = "Compile options, for an ONNX model";
+  const std::string group = compile_group;
   add_value(command, "--target", "NAME", "One of " + target_names() + " (default: host)", [&](const std::string& text) {
     model.target = find_target(text);
   })->group(group);
@@ -64,9 +68,25 @@ void add_model(CLI::App& command, ModelArgument& model, const std::string& help)
       ->delimiter(',')
       ->take_all()
       ->group(group);
+}
+
+void add_model(CLI::App& command, ModelArgument& model, const std::string& help) {
+  add_untuned_model(command, model, help);
+  CLI::Option* log =
+      add_value(command, "--log", "FILE", "Use the schedules that `kiln tune` found", [&](const std::string& text) {
+        if (text.empty()) throw UsageError("--log: the name is empty", "give a file from `kiln tune`");
+        model.log.path = text;
+      })->group(compile_group);
+  add_value(command, "--log-device", "NAME", "Use the log's records from this device; a part of its name will do",
+            [&](const std::string& text) { model.log.device = text; })
+      ->needs(log)
+      ->group(compile_group);
+  command.add_flag("--require-tuned", model.log.is_required, "Fail if the log has no valid record for some kernel")
+      ->needs(log)
+      ->group(compile_group);
   add_value(command, "--dump-ir", "DIR", "Write the graph and every kernel after each pass",
             [&](const std::string& text) { model.dump_directory = text; })
-      ->group(group);
+      ->group(compile_group);
 }
 
 void add_picture_options(CLI::App& command, PictureOptions& picture) {
@@ -213,6 +233,37 @@ void add_emit(CLI::App& program, Arguments& arguments) {
   command.callback([&] { emit_command(arguments); });
 }
 
+void add_tune(CLI::App& program, TuneArguments& arguments) {
+  CLI::App& command = *program.add_subcommand("tune", "Search for faster schedules, and add them to a log");
+  tuning::TuneOptions& options = arguments.options;
+  add_untuned_model(command, arguments.model, onnx_model);
+  add_value(command, "--log", "FILE", "The log to resume from and append to", [&](const std::string& text) {
+    options.log = text;
+  })->required();
+  add_value(command, "--budget", "TIME", "How long to take, as in 90s, 10m or 1.5h (default: 10m)",
+            [&](const std::string& text) { arguments.budget_seconds = parse_duration("--budget", text); });
+  add_value(command, "--runner", "COMMAND", "Starts a worker, as in \"ssh board kiln-run worker\"; may be repeated",
+            [&](const std::string& text) { arguments.runners.push_back(text); })
+      ->take_all();
+  add_value(command, "--shard", "I/N", "Tune only the I-th of N parts of the kernels, counting from 1",
+            [&](const std::string& text) { options.shard = parse_shard(text); });
+  add_value(command, "--learn-from", "FILE", "Another log to train the cost model on; may be repeated",
+            [&](const std::string& text) { options.lessons.emplace_back(text); })
+      ->take_all();
+  add_value(command, "--timeout", "TIME", "When a candidate has hung (default: 10s, or 30s on a GPU)",
+            [&](const std::string& text) { options.timeout_seconds = parse_duration("--timeout", text); });
+  command.add_flag_callback("--no-graph-tuner", [&] { options.tunes_layouts = false; }, "Keep the default layouts");
+  add_value(command, "--report", "FILE", "Write an HTML page about the search",
+            [&](const std::string& text) { arguments.report = text; });
+  runner::add_device_option(command, arguments.model.device);
+  add_inputs(command, arguments.inputs);
+  command.footer(R"(Examples:
+  kiln tune model.onnx --log host.jsonl --budget 10m
+  kiln tune model.onnx --log board.jsonl --target mali --runner "ssh board kiln-run worker" --report tune.html
+  kiln compile model.onnx --log board.jsonl --target mali --threads 4 -o model.kiln)");
+  command.callback([&] { tune_command(arguments); });
+}
+
 void add_log(CLI::App& program, LogArguments& arguments) {
   CLI::App& log = *program.add_subcommand("log", "Show, merge or shrink tuning logs")->require_subcommand(1);
   const auto add = [&](const std::string& name, const std::string& purpose, auto* act) -> CLI::App& {
@@ -247,6 +298,8 @@ Exit status: 0 success, 1 bad input, 2 bad usage, 70 a bug in Kiln.)");
   for (const auto add_command : {add_compile, add_run, add_bench, add_inspect, add_emit}) {
     add_command(program, arguments);
   }
+  TuneArguments tune_arguments;
+  add_tune(program, tune_arguments);
   LogArguments log_arguments;
   add_log(program, log_arguments);
   runner::add_devices_command(program);

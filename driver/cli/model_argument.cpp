@@ -54,10 +54,10 @@ std::vector<runner::GivenTensor> read(const InputArguments& inputs, const Expect
 }
 
 /// Null without `--runner`.
-std::unique_ptr<autotune::Runner> connect(const ModelArgument& model) {
+std::unique_ptr<autotune::Runner> connect(const ModelArgument& model, abi::Device api = abi::Device::cpu) {
   if (!model.runner) return nullptr;
   const auto warn = [](const std::string& line) { std::cerr << "warning: " << line << '\n'; };
-  return std::make_unique<autotune::Runner>(*model.runner, autotune::RunnerOptions{.warn = warn});
+  return std::make_unique<autotune::Runner>(*model.runner, autotune::RunnerOptions{api, model.device, warn});
 }
 
 LoadedModel load_module(const ModelArgument& model, const InputArguments& inputs) {
@@ -74,14 +74,10 @@ LoadedModel load_module(const ModelArgument& model, const InputArguments& inputs
 
 LoadedModel load_onnx(const ModelArgument& model, const InputArguments& inputs) {
   CompileOptions options = compile_options(model);
-  std::vector<runner::GivenTensor> given = read(inputs, [&] {
-    std::vector<ExpectedInput> remaining = onnx_inputs(model);
-    std::erase_if(remaining, [&](const ExpectedInput& input) { return options.import.constants.contains(input.name); });
-    return remaining;
-  });
-  for (const runner::GivenTensor& tensor : given) options.import.samples.push_back({tensor.name, array_of(tensor)});
-
-  std::unique_ptr<autotune::Runner> remote = connect(model);
+  std::vector<runner::GivenTensor> given = read_onnx_inputs(model, inputs, options);
+  std::unique_ptr<autotune::Runner> remote =
+      connect(model, options.target.gpu ? device_of(*options.target.gpu) : abi::Device::cpu);
+  if (remote && options.log && options.log->device.empty()) options.log->device = remote->machine().device();
   if (remote && model.threads == 0) options.target.threads = remote->machine().cores;
   const std::vector<std::byte> module = module_bytes(compile_with_notes(model.path, options).contents);
   runtime::Mapping image = runtime::read_image(module.data(), module.size());
@@ -116,6 +112,7 @@ void refuse_compile_options(const ModelArgument& model) {
   if (!model.outputs.empty()) refuse_for_module("--outputs", model.path);
   if (model.prefers_half.has_value()) refuse_for_module("--precision", model.path);
   if (!model.cpu_ops.empty()) refuse_for_module("--cpu-ops", model.path);
+  if (!model.log.path.empty()) refuse_for_module("--log", model.path);
   if (model.dump_directory) refuse_for_module("--dump-ir", model.path);
 }
 
@@ -123,6 +120,7 @@ CompileOptions compile_options(const ModelArgument& model) {
   CompileOptions options{.target = model.target ? *model.target : find_target("host"),
                          .dump_directory = model.dump_directory,
                          .cpu_ops = model.cpu_ops};
+  if (!model.log.path.empty()) options.log = model.log;
   options.target.threads = model.threads > 0 ? model.threads : runtime::default_thread_count();
   if (model.prefers_half.value_or(false)) {
     if (!options.target.gpu) {
@@ -153,6 +151,17 @@ CompileOptions compile_options(const ModelArgument& model) {
     if (!options.import.constants.emplace(given.name, array_of(given)).second) throw repeated("--const", given.name);
   }
   return options;
+}
+
+std::vector<runner::GivenTensor> read_onnx_inputs(const ModelArgument& model, const InputArguments& inputs,
+                                                  CompileOptions& options) {
+  std::vector<runner::GivenTensor> given = read(inputs, [&] {
+    std::vector<ExpectedInput> remaining = onnx_inputs(model);
+    std::erase_if(remaining, [&](const ExpectedInput& input) { return options.import.constants.contains(input.name); });
+    return remaining;
+  });
+  for (const runner::GivenTensor& tensor : given) options.import.samples.push_back({tensor.name, array_of(tensor)});
+  return given;
 }
 
 Compilation compile_with_notes(const std::filesystem::path& model, const CompileOptions& options) {

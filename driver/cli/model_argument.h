@@ -26,6 +26,7 @@ struct ModelArgument {
   std::optional<std::filesystem::path> dump_directory;
   std::optional<bool> prefers_half;  ///< From `--precision`.
   OperatorSet cpu_ops;
+  LogOptions log;                     ///< With an empty path if there is none.
   int threads = 0;                    ///< 0 means the default.
   std::string device;                 ///< Which GPU to run on. Empty means the default.
   std::optional<std::string> runner;  ///< The command that reaches the worker to run on.
@@ -47,6 +48,10 @@ void refuse_compile_options(const ModelArgument& model);
 
 /// Reads the files of `--const`.
 CompileOptions compile_options(const ModelArgument& model);
+
+/// Reads the inputs of an ONNX model, and has `options` compile it for them.
+std::vector<runner::GivenTensor> read_onnx_inputs(const ModelArgument& model, const InputArguments& inputs,
+                                                  CompileOptions& options);
 
 /// Compiles, and prints the notes on standard error.
 Compilation compile_with_notes(const std::filesystem::path& model, const CompileOptions& options);

@@ -1,0 +1,113 @@
+#include "driver/cli/tune_command.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <iostream>
+#include <map>
+
+#include "driver/cli/usage_error.h"
+#include "driver/tuning/tune.h"
+#include "runner/files.h"
+#include "runner/text.h"
+
+namespace kiln::cli {
+namespace {
+
+/// So that a slip shows at once, and not when the budget is spent.
+void check_files(const TuneArguments& arguments) {
+  if (is_module(arguments.model.path)) {
+    throw InputError(fmt::format("{}: a .kiln module is already compiled", arguments.model.path.string()),
+                     "give the .onnx file");
+  }
+  if (!arguments.report) return;
+  const std::filesystem::path report = std::filesystem::weakly_canonical(std::filesystem::absolute(*arguments.report));
+  std::vector<std::filesystem::path> kept = arguments.options.lessons;
+  kept.insert(kept.end(), {arguments.model.path, arguments.options.log});
+  for (const std::filesystem::path& path : kept) {
+    if (std::filesystem::weakly_canonical(std::filesystem::absolute(path)) == report)
+      throw UsageError(fmt::format("--report would overwrite {}", path.string()),
+                       "name another file, such as tune.html");
+  }
+  if (!std::filesystem::is_directory(report.parent_path()) || std::filesystem::is_directory(report))
+    throw InputError(fmt::format("--report: cannot write {}", report.string()), "name a file in a folder that exists");
+}
+
+void print_kernels(const autotune::TuningReport& report) {
+  using enum runner::Table::Align;
+  runner::Table table({{"kernel", left},
+                       {"uses", right},
+                       {"trials", right},
+                       {"default ms", right},
+                       {"tuned ms", right},
+                       {"gain", right}});
+  for (const autotune::TuningReport::Kernel& kernel : report.kernels) {
+    table.add_row({kernel.description, std::to_string(kernel.uses), std::to_string(kernel.trials.size()),
+                   runner::fixed(kernel.default_ms, 4), runner::fixed(kernel.tuned_ms, 4),
+                   runner::fixed(kernel.default_ms / kernel.tuned_ms, 2) + "x"});
+  }
+  if (!report.kernels.empty()) table.print(std::cout);
+}
+
+void print_outcome(const tuning::TuneResult& result, const TuneArguments& arguments) {
+  const autotune::TuningReport& report = result.report;
+  print_kernels(report);
+  std::cout << fmt::format("{} trial(s) in {:.1f} s, {:.1f} a second\n", result.trials, report.seconds,
+                           static_cast<double>(result.trials) / report.seconds);
+  if (const auto& verdict = result.verdict) {
+    std::cout << fmt::format("whole model: {:.4g} ms untuned, {:.4g} ms tuned ({:.3f}x); {} layer(s) change layout\n",
+                             verdict->default_ms, verdict->ms, verdict->default_ms / verdict->ms,
+                             verdict->plan.layouts.size());
+  } else if (autotune::Budget::is_interrupted()) {
+    std::cout << "interrupted; the log has every trial so far, and the same command goes on from there\n";
+  } else if (arguments.options.shard) {
+    std::cout << "a shard does not time the whole model; merge the logs, and tune once more without --shard\n";
+  } else {
+    std::cout << (report.kernels.empty() ? "nothing was tuned\n" : "the whole model could not be timed\n");
+  }
+}
+
+}  // namespace
+
+void tune_command(TuneArguments arguments) {
+  const autotune::Budget budget(arguments.budget_seconds);
+  check_files(arguments);
+  CompileOptions compiling = compile_options(arguments.model);
+  arguments.options.inputs = read_onnx_inputs(arguments.model, arguments.inputs, compiling);
+
+  tuning::TuneResult result;
+  {
+    autotune::Progress progress(budget.seconds(), std::cerr, autotune::columns_of_standard_error());
+    autotune::RunnerPool pool(arguments.runners,
+                              {.api = compiling.target.gpu ? device_of(*compiling.target.gpu) : abi::Device::cpu,
+                               .device = arguments.model.device,
+                               .warn = [&](const std::string& line) { progress.note("warning: " + line); }});
+    if (arguments.model.threads == 0) compiling.target.threads = pool.machine().cores;
+    result = tuning::tune(arguments.model.path, compiling, arguments.options, pool, budget, progress);
+  }
+  print_outcome(result, arguments);
+  if (arguments.report) runner::write_file(*arguments.report, autotune::to_html(result.report));
+}
+
+double parse_duration(std::string_view option, std::string_view text) {
+  static const std::map<std::string_view, double> units = {{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}};
+  constexpr double most_seconds = 1e9;
+  double amount = 0;
+  const char* const end = std::from_chars(text.begin(), text.end(), amount).ptr;
+  const auto unit = units.find({end, text.end()});
+  if (unit == units.end() || !(0 < amount && amount * unit->second < most_seconds))
+    throw UsageError(fmt::format("{}: '{}' is not a duration", option, text), "write it as 90s, 10m or 1.5h");
+  return amount * unit->second;
+}
+
+tuning::TuneOptions::Shard parse_shard(std::string_view text) {
+  size_t number = 0;
+  size_t count = 0;
+  const char* end = std::from_chars(text.begin(), text.end(), number).ptr;
+  if (end != text.end() && *end == '/') end = std::from_chars(end + 1, text.end(), count).ptr;
+  if (end != text.end() || number < 1 || number > count)
+    throw UsageError(fmt::format("--shard: '{}' is not a part", text), "write it as 1/4, 2/4, 3/4 or 4/4");
+  return {number - 1, count};
+}
+
+}  // namespace kiln::cli
