@@ -70,8 +70,12 @@ std::string make_report(const Program& program, const ModuleContents& contents, 
                  {"precision", target.gpu && target.gpu->prefers_half ? "fp16" : "fp32"},
                  {"fallbacks", describe_fallbacks(program)},
                  {"steps", Json::array()}};
-  for (size_t i = 0; i < program.steps.size(); ++i)
+  size_t bodies_end = 0;
+  for (size_t i = 0; i < program.steps.size(); ++i) {
     report["steps"].push_back(describe(program.steps[i], contents.steps[i], contents.gpu.device));
+    if (i < bodies_end) report["steps"].back()["is_in_body"] = true;
+    bodies_end = std::max(bodies_end, i + 1 + program.steps[i].body);
+  }
   // A node's name is any bytes, and need not be UTF-8.
   return report.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

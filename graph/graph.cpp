@@ -84,15 +84,12 @@ bool is_view(const Node& node) {
 bool is_join(const Node& node) { return node.primitive && std::holds_alternative<Concatenation>(node.primitive->kind); }
 
 bool is_reserved(const Tensor& value) {
-  // Well below the capacity of a dimension with no bound, so that a fraction of one counts too.
-  constexpr int64_t loose_dimension = unbounded_capacity / 16;
-  constexpr int64_t most_planned_bytes = int64_t{1} << 31;
-  if (value.has_fixed_shape() || value.element_capacity() == 0) return false;
-  const auto is_loose = [](const Expr& extent) {
-    return !extent.as_integer() && extent.range().max >= loose_dimension;
-  };
-  return std::ranges::any_of(value.shape(), is_loose) ||
-         value.element_capacity() * value.type().bytes() > most_planned_bytes;
+  // A dimension this long is a fraction of one with no bound. Shorter ones count boxes, whose layers need a plan.
+  constexpr int64_t loose_dimension = unbounded_capacity / 256;
+  if (value.has_fixed_shape()) return false;
+  const bool is_loose = std::ranges::any_of(
+      value.shape(), [](const Expr& extent) { return !extent.as_integer() && extent.range().max >= loose_dimension; });
+  return value.element_capacity() * value.type().bytes() >= int64_t{is_loose ? 256 : 2048} << 20;
 }
 
 bool uses_reserved(const Node& node) {

@@ -21,6 +21,16 @@ Expr Layout::offset(const Index& index, Shape shape) const {
 
 int64_t Layout::elements(const Tensor& value) const { return value.element_capacity() / block * (block + gap); }
 
+Shape Layout::factors_of_size(const Tensor& value) const {
+  Shape factors;
+  for (const Expr& extent : value.shape()) {
+    if (extent.op() == Op::load) factors.push_back(extent);
+    // Inner dimensions leave their gaps inside, and channels may be innermost.
+    if (!is_dense && (is_blocked() || !extent.is(1))) break;
+  }
+  return factors;
+}
+
 Layout dense_layout(const Tensor& value) {
   const Index axes = axes_for(value.shape());
   return {.is_dense = flatten(axes, value.shape()) != Layout{}.offset(axes, value.shape())};

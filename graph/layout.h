@@ -19,6 +19,8 @@ struct Layout {
   [[nodiscard]] bool is_blocked() const { return block > 1; }
   [[nodiscard]] Expr offset(const Index& index, Shape shape) const;
   [[nodiscard]] int64_t elements(const Tensor& value) const;
+  /// The dimensions that are single extents, and in proportion to which the memory in use shrinks from its end.
+  [[nodiscard]] Shape factors_of_size(const Tensor& value) const;
 
   bool operator==(const Layout&) const = default;
 };

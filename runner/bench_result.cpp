@@ -61,7 +61,8 @@ std::vector<ProfiledStep> profiled_steps(const Profile& profile, const runtime::
                        .implementation = step.value("implementation", ""),
                        .knobs = describe_knobs(step),
                        .output = step.value("output", ""),
-                       .flops = step.value("flops", int64_t{0}),
+                       // The time of a step in a loop or a branch is for any number of trips, so it has no rate.
+                       .flops = step.contains("is_in_body") ? 0 : step.value("flops", int64_t{0}),
                        .bytes = step.value("bytes", int64_t{0}),
                        .ms = ms,
                        .device = step.value("device", "cpu"),

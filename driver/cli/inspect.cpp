@@ -42,7 +42,7 @@ std::string describe_knobs(const Json& knobs) {
 }
 
 std::string describe_work(const Json& step) {
-  if (text_of(step, "kind") != "kernel") return "";
+  if (text_of(step, "kind") != "kernel" || step.value("bytes", uint64_t{0}) == 0) return "";
   return fmt::format("{:.3f} MFLOP on {}", step.value("flops", 0.0) / 1e6,
                      describe_bytes(step.value("bytes", uint64_t{0})));
 }

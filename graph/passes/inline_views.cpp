@@ -19,6 +19,11 @@ bool is_cheap_index(const Node& node) {
          count_divisions(all) == 0;
 }
 
+/// Whether all of a node's elements are one constant.
+bool is_fill(const Node& node) {
+  return !node.primitive && node.definition.is_map() && node.definition.stage().value.op() == Op::constant;
+}
+
 }  // namespace
 
 void inline_views(Graph& graph) {
@@ -40,7 +45,7 @@ void inline_views(Graph& graph) {
 
     // Indices that do not simplify would nest deeper with every view in a chain. One reshape has a depth of 2.
     const bool is_shallow_view = is_view(node) && division_depth(node.definition.stage().value) <= 2;
-    if (pinned.contains(node.value) || !(is_shallow_view || is_cheap_index(node))) continue;
+    if (pinned.contains(node.value) || !(is_shallow_view || is_cheap_index(node) || is_fill(node))) continue;
     views.emplace(node.value, &node);
     if (is_copy(node.definition)) sources_of_copies.emplace(node.value, node.definition.stage().value.tensor());
   }

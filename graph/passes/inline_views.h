@@ -9,7 +9,7 @@ namespace kiln {
 ///   t[i, j] = x[j, i];  y[i, j] = t[i, j + 1] * 2    =>    y[i, j] = x[j + 1, i] * 2
 ///
 /// Chains of views collapse into one, and inverse pairs into a copy, which is dropped. A primitive keeps the view
-/// as its operand; `fuse` decides whether it is computed. Indices that take a step or two to work out are inlined too.
+/// as its operand; `fuse` decides whether it is computed. Fills, and indices that take a step or two, are inlined too.
 void inline_views(Graph& graph);
 
 }  // namespace kiln

@@ -57,8 +57,9 @@ class StepMaker {
     const Node& root = graph_.nodes[group.root()];
     if (root.value.element_capacity() == 0 || alias_extent(group)) return;
     // After a false requirement, a kernel may stray anywhere within a capacity, and reserved memory is smaller.
-    if (is_reserved(root.value) || std::ranges::any_of(inputs_of(graph_, group), is_reserved))
-      scalars_.add_checks_at_once(computed_);
+    const bool is_unbounded = is_reserved(root.value) || std::ranges::any_of(inputs_of(graph_, group), is_reserved);
+    if (is_unbounded) scalars_.add_checks_at_once(computed_);
+    const size_t first_step = program_.steps.size();
     if (is_reserved(root.value)) add_reserve(group, storage_.places.of(root.value).owner);
     if (group.is_transfer()) {
       add_transfer(group, root.value);
@@ -67,6 +68,10 @@ class StepMaker {
     } else {
       add_kernels(group, root.value);
     }
+    if (!is_unbounded) return;
+    // Work is counted at capacity, which says nothing here.
+    for (Step& step : program_.steps | std::views::drop(first_step))
+      step.explanation.flops = step.explanation.bytes = 0;
   }
 
   /// An extent that is just an element of another value, such as a routine's count, is read where that lies.
@@ -112,10 +117,19 @@ class StepMaker {
     const Tensor source = inputs_of(graph_, group).front();
     const Layout layout = storage_.layouts.of(value);
     const int64_t bytes = layout.elements(value) * value.type().bytes();
-    Step step{.operands = {homes_.of(value, group.device), homes_.of(source, other_than(group.device))},
-              .explanation = {.reason = group.transfers, .output = describe(value, layout), .bytes = bytes},
+    Step step{.explanation = {.reason = group.transfers, .output = describe(value, layout), .bytes = bytes},
               .device = group.device,
-              .copied_bytes = static_cast<uint64_t>(bytes)};
+              .copied_bytes = static_cast<uint64_t>(bytes),
+              .unit_bytes = static_cast<uint64_t>(bytes)};
+    // Knowing the actual size may cost a wait, which a smaller copy would not repay.
+    constexpr int64_t least_bytes_to_size = int64_t{1} << 20;
+    const Shape factors = bytes >= least_bytes_to_size ? layout.factors_of_size(value) : Shape();
+    for (const Expr& factor : factors) scalars_.fetch(factor.tensor(), Device::cpu);
+    step.operands = {homes_.of(value, group.device), homes_.of(source, other_than(group.device))};
+    for (const Expr& factor : factors) {
+      step.operands.push_back(homes_.of(factor.tensor(), Device::cpu));
+      step.unit_bytes /= factor.range().max;
+    }
     program_.steps.push_back(std::move(step));
   }
 

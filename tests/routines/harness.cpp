@@ -59,13 +59,14 @@ std::vector<Array> run_session(runtime::Session& session, const Graph& graph, co
   std::vector<Array> results;
   std::vector<kiln_output> outputs;
   for (const Port& port : graph.outputs) {
-    const std::span<std::byte> bytes = results.emplace_back(filled(port.value.type(), port.value.capacity())).bytes();
+    const Extents capacity = is_reserved(port.value) ? Extents{0} : port.value.capacity();
+    const std::span<std::byte> bytes = results.emplace_back(filled(port.value.type(), capacity)).bytes();
     outputs.push_back({bytes.data(), bytes.size()});
   }
   session.run({inputs.data(), inputs.size(), outputs.data(), outputs.size()});
   for (size_t i = 0; i < results.size(); ++i) {
     const Array actual(results[i].type(), session.outputs()[i].shape);
-    std::ranges::copy(results[i].bytes().first(actual.bytes().size()), actual.bytes().begin());
+    std::copy_n(session.output_data(i), actual.bytes().size(), actual.bytes().begin());
     results[i] = actual;
   }
   return results;
