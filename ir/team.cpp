@@ -4,11 +4,15 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "ir/array.h"
 #include "ir/error.h"
 #include "ir/traversal.h"
 
 namespace kiln {
 namespace {
+
+/// Enough to balance the threads of any CPU.
+constexpr int64_t most_tasks = 1024;
 
 Expr inline_maps(const Expr& part) {
   if (part.op() != Op::load || !part.tensor().is_map() || part.tensor().is_extent()) return part;
@@ -120,12 +124,20 @@ Expr Team::test_bits(int64_t width, const std::function<Expr(const Expr&)>& test
 }
 
 Kernel Team::finish() && {
-  const Stmt body = rewrite_expressions(make(If{number_ < teams_, close_scope()}), inline_maps);
-  return {.name = name_,
-          .parameters = undeclared_tensors(body),
-          .task = number_,
-          .tasks = std::max<int64_t>(teams_.range().max, 1),
-          .body = body};
+  Kernel kernel{.name = name_, .task = number_, .tasks = std::max<int64_t>(teams_.range().max, 1)};
+  if (has_threads_ || teams_.as_integer() || kernel.tasks <= most_tasks) {
+    kernel.body = make(If{number_ < teams_, close_scope()});
+  } else {
+    // A task for each team that might exist would take time in proportion to the capacity, which may be huge.
+    kernel.task = axis("task", most_tasks);
+    kernel.tasks = most_tasks;
+    const auto first_of = [&](const Expr& task) { return task * clamp(teams_, 0, max_tensor_elements) / most_tasks; };
+    kernel.body = make(For{
+        .variable = number_, .begin = first_of(kernel.task), .end = first_of(kernel.task + 1), .body = close_scope()});
+  }
+  kernel.body = rewrite_expressions(kernel.body, inline_maps);
+  kernel.parameters = undeclared_tensors(kernel.body);
+  return kernel;
 }
 
 Tensor Team::declare(Tensor tensor, bool is_shared) {

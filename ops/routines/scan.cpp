@@ -52,7 +52,7 @@ Plan plan_for_cpu(const Target& target, const Lines& lines, Type type) {
   const int64_t length = lines.length.range().max;
   // Long rows suit the prefetcher, as long as their carries stay in the nearest cache.
   const int64_t columns = std::min(inner, target.l1_bytes / 4 / type.bytes());
-  const bool has_enough_lines = lines.outer().range().max * ceil_divide(inner, columns) >= target.threads;
+  const bool has_enough_lines = lines.outer().range().max >= ceil_divide(target.threads, ceil_divide(inner, columns));
   return {.is_across = inner > 1,
           .block = inner > 1 ? columns : std::min<int64_t>(length, 8),
           .span = has_enough_lines ? length : task_elements / columns};

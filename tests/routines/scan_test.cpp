@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "ir/interpreter.h"
 #include "ops/routines/lanes.h"
 #include "tests/routines/harness.h"
 
@@ -97,6 +98,17 @@ TEST(PrefixSumKernels, TakeALevelMoreOnlyForLongerLines) {
   EXPECT_EQ(count(gpu, 1'000'000), 3);
   EXPECT_EQ(count(gpu, 10'000'000), 5);
   EXPECT_EQ(count({.threads = 1}, 10'000'000), 1);
+}
+
+TEST(PrefixSumKernels, ShareLinesOfUnboundedNumberAmongFewTasks) {
+  const Expr count = run_time_extent("count", int64_t{1} << 30);
+  const Tensor x = placeholder("x", float32, {count, 2});
+  EXPECT_LE(prefix_sum_kernels({}, x, placeholder_for(x), {.axis = 1}).at(0).tasks, 1024);
+  for (const int64_t lines : lengths_around({1024}, 2'500)) {
+    const Array values = counting({lines, 2});
+    const Arrays known = {{x, values}, {count.tensor(), Array::of_integers({}, {lines})}};
+    EXPECT_TRUE(is_close(evaluate(prefix_sum(x, {.axis = 1}), known), expected_sums(values, {.axis = 1}))) << lines;
+  }
 }
 
 }  // namespace
