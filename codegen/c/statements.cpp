@@ -165,6 +165,8 @@ class KernelPrinter {
   void print(const While& loop) {
     listing_.open_block(Code({}, "while (true)"));
     forget_what_changes_in(loop.body);
+    // If some path through the loop met no barrier, PoCL would copy all that follows it, once for each such loop.
+    if (has_barrier(loop.body)) print(make(Barrier{}));
     cache_.open_scope();
     listing_.add(Code({}, "if (") << expressions_.value(!loop.condition) << ") break;");
     print(loop.body);
