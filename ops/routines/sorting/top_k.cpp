@@ -144,7 +144,8 @@ Tensor first_position(const Tensor& x, size_t axis, Direction direction) {
     return select(equal(rank_of(x[i], direction), best[reducer.result_index(i)]), cast(narrow, i[axis]),
                   highest(narrow));
   });
-  return compute(first.shape(), [&](const Index& i) { return clamp(cast(int64, first[i]), 0, x.capacity(axis) - 1); });
+  // The remainder changes nothing, but gives the result its range.
+  return compute(first.shape(), [&](const Index& i) { return cast(int64, first[i]) % x.capacity(axis); });
 }
 
 }  // namespace
