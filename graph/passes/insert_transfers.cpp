@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace kiln {
@@ -14,15 +15,20 @@ class TransferInserter {
 
   std::vector<Group> run(const std::vector<Group>& groups) && {
     std::unordered_set<Tensor> read_on_gpu;
+    std::unordered_set<Tensor> read_on_cpu;
     for (const Group& group : groups) {
-      if (group.device != Device::gpu) continue;
-      for (const Tensor& input : inputs_of(graph_, group)) read_on_gpu.insert(input);
+      for (const Tensor& input : inputs_of(graph_, group))
+        (group.device == Device::gpu ? read_on_gpu : read_on_cpu).insert(input);
     }
     for (const Port& input : graph_.inputs) {
       sources_[input.value] = {Device::cpu, fmt::format("the input '{}'", input.name)};
       if (read_on_gpu.contains(input.value)) fetch(input.value, Device::gpu);
     }
-    for (const Group& group : groups) add_group(group);
+    for (const Group& group : groups) {
+      add_group(group);
+      if (const Tensor result = nodes_.back().value; group.device == Device::gpu && read_on_cpu.contains(result))
+        awaited_.push_back(result);
+    }
     for (Port& output : graph_.outputs) {
       sources_.at(output.value).description = fmt::format("the output '{}'", output.name);
       output.value = fetch(output.value, Device::cpu);
@@ -38,6 +44,7 @@ class TransferInserter {
   };
 
   void add_group(const Group& original) {
+    if (original.device == Device::cpu) download_awaited(inputs_of(graph_, original));
     TensorMap replacements;
     for (const Tensor& input : inputs_of(graph_, original)) {
       if (const Tensor local = fetch(input, original.device); local != input) replacements.emplace(input, local);
@@ -64,6 +71,15 @@ class TransferInserter {
         origins.empty() ? "" : fmt::format("the result of {} '{}'", origins.back().op_type, origins.back().name)};
   }
 
+  /// If the CPU must wait for the GPU, it takes all that it is going to need, so that it waits only once.
+  void download_awaited(const std::vector<Tensor>& needed) {
+    const auto is_needed = [&](const Tensor& value) {
+      return !value.is_extent() && std::ranges::count(needed, value) > 0;
+    };
+    if (std::ranges::none_of(awaited_, is_needed)) return;
+    for (const Tensor& value : std::exchange(awaited_, {})) fetch(value, Device::cpu);
+  }
+
   /// The value by which `device` reads `value`.
   Tensor fetch(const Tensor& value, Device device) {
     const auto source = sources_.find(value);
@@ -85,6 +101,7 @@ class TransferInserter {
   std::unordered_map<Tensor, Source> sources_;  ///< Of all values but constants.
   std::unordered_set<Tensor> listed_;
   TensorMap transferred_;
+  std::vector<Tensor> awaited_;  ///< Computed on the GPU, and yet to be brought to their readers on the CPU.
 };
 
 }  // namespace

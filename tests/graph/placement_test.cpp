@@ -148,6 +148,11 @@ TEST(InsertTransfers, CopiesAValueOnceForAllItsReaders) {
   EXPECT_THAT(outline(program), ElementsAre("up", "gpu Conv", "down", "cpu", "cpu Relu", "cpu Neg"));
 }
 
+TEST(InsertTransfers, BringsDownAllThatIsReadyInOneGo) {
+  const Program program = placed(model("c = Conv(x, w)  d = Conv(x, v)  p = Neg(c)  q = Neg(d)"), {{"Neg"}, "p q"});
+  EXPECT_THAT(outline(program), ElementsAre("up", "gpu Conv", "gpu Conv", "down", "down", "cpu Neg", "cpu Neg"));
+}
+
 TEST(InsertTransfers, DownloadsStraightIntoAnOutput) {
   const Program program = placed(model("p = Relu(x)  q = Neg(x)  y = Concat<axis=1>(p, q)"));
   EXPECT_THAT(outline(program), ElementsAre("up", "gpu Relu Concat", "gpu Neg Concat", "down"));

@@ -1,0 +1,75 @@
+// A chain of small kernels for each class, as SSD's exporter writes it.
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "driver/merge_launches.h"
+#include "tests/routines/harness.h"
+
+namespace kiln::test {
+namespace {
+
+constexpr int64_t anchors = 40;
+constexpr int64_t best = 5;
+
+/// For each class in turn, its best few scores above zero.
+Snippet best_of_each(int64_t classes) {
+  Snippet snippet{
+      17, "", {{"scores", Array(float32, {anchors, classes})}}, {{"zero", floats({0})}, {"most", integers({best})}}};
+  std::vector<std::string> parts;
+  for (int64_t c = 0; c < classes; ++c) {
+    snippet.initializers.emplace_back(fmt::format("c{}", c), Array::of_integers({}, {c}));
+    snippet.nodes += fmt::format(
+        "s{0} = Gather<axis=1>(scores, c{0})  m{0} = Greater(s{0}, zero)  h{0} = Compress(s{0}, m{0})  "
+        "n{0} = Shape(h{0})  k{0} = Min(n{0}, most)  b{0}, i{0} = TopK(h{0}, k{0})\n",
+        c);
+    parts.push_back(fmt::format("b{}", c));
+  }
+  snippet.nodes += fmt::format("j = Concat<axis=0>({})  y = Neg(j)", fmt::join(parts, ", "));
+  return snippet;
+}
+
+Program gpu_program(int64_t classes, const OperatorSet& cpu_ops = {}) {
+  Target target = x86_64_level(3);
+  target.gpu = typical_gpu(GpuFamily::opencl);
+  Program program = make_program(best_of_each(classes).graph(), target, nullptr, cpu_ops);
+  merge_launches(program);
+  return program;
+}
+
+using PerClass = BackEndTest;
+KILN_ON_EVERY_BACK_END(PerClass);
+
+TEST_P(PerClass, ResultsAreJoinedInOrder) {
+  constexpr int64_t classes = 26;
+  const Runner run = compile(best_of_each(classes));
+  Random random(1);
+  for (const int64_t highest : {40, 4, 0}) {
+    std::vector<double> scores(anchors * classes);
+    for (double& score : scores) score = static_cast<double>(random.between(-40, highest));
+    std::vector<double> expected;
+    for (int64_t c = 0; c < classes; ++c) {
+      std::vector<double> negated;
+      for (int64_t i = c; i < anchors * classes; i += classes) {
+        if (scores[i] > 0) negated.push_back(-scores[i]);
+      }
+      std::ranges::sort(negated);
+      expected.insert(expected.end(), negated.begin(), negated.begin() + std::min(std::ssize(negated), best));
+    }
+    EXPECT_EQ(run({floats({anchors, classes}, scores)})[0].reals(), expected);
+  }
+}
+
+TEST(ManyClasses, TakeFewLaunchesOfFewOperands) {
+  const Program program = gpu_program(80);
+  EXPECT_LT(program.steps.size(), 25);
+  for (const Step& step : program.steps) EXPECT_LE(step.operands.size(), 64);
+}
+
+TEST(ManyClasses, TakeNoMoreCopiesWhenTheCpuSorts) {
+  EXPECT_LE(std::ranges::count(gpu_program(10, {"TopK"}).steps, Step::Kind::copy, &Step::kind), 2);
+}
+
+}  // namespace
+}  // namespace kiln::test
