@@ -94,7 +94,7 @@ TEST_F(HandMadeGraph, OutputsAreDenseAtTheirActualShape) {
 TEST_F(HandMadeGraph, ACountIsReadWhereItLies) {
   const Tensor x = input(counting({8}));
   const Tensor sizes = input(integers({1, 5}));
-  const Tensor packed = add(compute({2}, [&](const Index& i) { return clamp(sizes[i], 0, 8); }), "Pack");
+  const Tensor packed = add(compute({2}, [&](const Index& i) { return clamp(sizes[i] * sizes[{0}], 0, 8); }), "Pack");
   output(corner(x, {extent(packed[{1}], 8)}));
   output(packed);
   EXPECT_EQ(program(x86_64_level(3)).steps.size(), 2);
