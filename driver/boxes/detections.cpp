@@ -28,7 +28,10 @@ bool holds_boxes(const Array& array) {
 class OutputChooser {
  public:
   OutputChooser(const std::vector<NamedOutput>& outputs, const std::vector<std::string>& names)
-      : outputs_(outputs), names_(names) {}
+      : outputs_(outputs), names_(names) {
+    if (names.size() > 3)
+      throw error(fmt::format("{} outputs are named, but a box has only three parts", names.size()));
+  }
 
   [[nodiscard]] const Array& boxes() const {
     // The scores of four boxes may look like one box, but they have a dimension less.

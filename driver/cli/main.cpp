@@ -132,11 +132,14 @@ void add_box_options(CLI::App& command, BoxOptions& boxes) {
                 [&](const std::string& text) { boxes.drawing = text; })
           ->group(group);
   const auto add = [&](CLI::Option* option) { return option->group(group)->needs(drawing); };
-  add(command.add_option("--box-outputs", boxes.outputs, "Which outputs to read (default: told by types and shapes)"))
-      ->type_name("BOXES[,SCORES[,CLASSES]]")
-      ->delimiter(',')
-      ->expected(1, 3)
-      ->allow_extra_args(false);
+  const auto add_list = [&](const std::string& name, const std::string& syntax, const std::string& help,
+                            std::vector<std::string>& list) {
+    add(add_value(command, name, syntax, help, [&](const std::string& text) { list.push_back(text); }))
+        ->delimiter(',')
+        ->take_all();
+  };
+  add_list("--box-outputs", "BOXES[,SCORES[,CLASSES]]", "Which outputs to read (default: told by types and shapes)",
+           boxes.outputs);
   add(add_value(command, "--box-format", "NAME", "xyxy (default), yxyx or cxcywh", [&](const std::string& text) {
     boxes.format = choose<BoxFormat>(
         "--box-format", text, {{"xyxy", BoxFormat::xyxy}, {"yxyx", BoxFormat::yxyx}, {"cxcywh", BoxFormat::cxcywh}});
@@ -145,10 +148,7 @@ void add_box_options(CLI::App& command, BoxOptions& boxes) {
                        "Coordinates run from 0 to 1, not over the input's pixels"));
   add(add_value(command, "--min-score", "X", "Leave out boxes that score less",
                 [&](const std::string& text) { boxes.least_score = parse_real("--min-score", text); }));
-  add(command.add_option("--labels", boxes.labels, "The names of the classes, from class 0"))
-      ->type_name("A,B")
-      ->delimiter(',')
-      ->allow_extra_args(false);
+  add_list("--labels", "A,B", "The names of the classes, from class 0", boxes.labels);
 }
 
 void add_inputs(CLI::App& command, InputArguments& inputs) {

@@ -52,6 +52,7 @@ TEST(Detections, HaveThreeFormats) {
 TEST(Detections, AreNotGuessed) {
   const Outputs outputs = {{"a", counting({2, 4})}, {"b", counting({2})}, {"c", counting({2})}};
   EXPECT_THAT(input_error_of([&] { read(outputs); }), HasSubstr("several outputs could be the scores"));
+  EXPECT_THAT(input_error_of([&] { read(outputs, {"a", "b", "c", "c"}); }), HasSubstr("4 outputs are named"));
   EXPECT_THAT(input_error_of([&] { read(outputs, {"d"}); }), HasSubstr("a float32[2,4], b float32[2]"));
   EXPECT_THAT(input_error_of([&] { read(outputs, {"a", "a"}); }), HasSubstr("does not have the shape of the scores"));
   EXPECT_THAT(input_error_of([&] { read({{"logits", counting({1, 10})}}); }), HasSubstr("no output has the shape"));
