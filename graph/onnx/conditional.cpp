@@ -54,8 +54,11 @@ Branch add_branch(Walk& walk, const ModelGraph& graph, const Expr& is_taken) {
   return branch;
 }
 
-void require_alike(const Tensor& a, const Tensor& b) {
+void require_alike(const Walk& walk, const Tensor& condition, const Tensor& a, const Tensor& b) {
   if (a.type() == b.type() && a.rank() == b.rank()) return;
+  if (walk.context().builder->source(condition) < Source::data) {
+    walk.context().fix_inputs_behind("the condition, which decides a rank or a type,", condition);
+  }
   throw InputError(fmt::format("one branch gives {} and the other {}", describe(a), describe(b)),
                    "give them the same type and rank, or make the condition a constant");
 }
@@ -118,7 +121,9 @@ std::vector<Tensor> define_if(Walk& walk, const ModelNode& node) {
   const Tensor takes_else = ControlWriter(builder, origin).scalar(!condition);
   const Branch if_true = add_branch(walk, then_branch, condition);
   const Branch if_false = add_branch(walk, else_branch, !condition);
-  for (size_t k = 0; k < node.outputs.size(); ++k) require_alike(if_true.results[k], if_false.results[k]);
+  for (size_t k = 0; k < node.outputs.size(); ++k) {
+    require_alike(walk, takes_then, if_true.results[k], if_false.results[k]);
+  }
   if (!may_speculate(builder, if_true.start))
     return add_controls(builder, origin, if_true, if_false, takes_then, takes_else);
 

@@ -57,8 +57,8 @@ Expr step_count(const Expr& start, const Expr& limit, const Expr& delta) {
     return cast(int64, ceil((cast(float64, limit) - cast(float64, start)) / cast(float64, delta)));
   }
   const Expr first = widened(start);
-  const Expr end = widened(limit);
   const Expr step = widened(delta);
+  const Expr end = step.range().min > 0 ? greater(widened(limit), first) : widened(limit);
   if (first.range().is_bounded() && end.range().is_bounded() && step.range().is_bounded() && step.range().min > 0) {
     return ceil_divide(end - first, step);
   }

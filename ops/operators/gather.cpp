@@ -20,12 +20,10 @@ class Selector {
  public:
   /// `extents` are those dimensions. If there are several, the last dimension of the indices runs over them.
   Selector(Call& call, Tensor data, Shape extents)
-      : data_(std::move(data)), indices_(call.input(1)), extents_(std::move(extents)) {
-    Index any = axes_for(indices_.shape());
-    for (int64_t k = 0; k < std::ssize(extents_); ++k) {
-      if (extents_.size() > 1) any.back() = k;
-      is_safe_ = is_safe_ && call.is_within(1, any, extents_[k]);
-    }
+      : data_(std::move(data)),
+        indices_(call.input(1)),
+        extents_(std::move(extents)),
+        is_safe_(are_indices_within(call, extents_)) {
     if (!is_safe_) require_in_range(call);
   }
 
@@ -58,7 +56,7 @@ class Selector {
   Tensor data_;
   Tensor indices_;
   Shape extents_;
-  bool is_safe_ = true;
+  bool is_safe_;
 };
 
 Integers known_positions(const Array& indices, int64_t extent) {

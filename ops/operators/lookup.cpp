@@ -40,4 +40,13 @@ Expr look_up(const Call& call, const Integers& table, const Expr& position) {
   return clamp(elements[{position}], least, greatest);
 }
 
+bool are_indices_within(Call& call, const Shape& extents) {
+  Index any = axes_for(call.input(1).shape());
+  for (int64_t k = 0; k < std::ssize(extents); ++k) {
+    if (extents.size() > 1) any.back() = k;
+    if (!call.is_within(1, any, extents[k])) return false;
+  }
+  return true;
+}
+
 }  // namespace kiln

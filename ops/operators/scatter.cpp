@@ -11,6 +11,7 @@
 #include "ops/indexing.h"
 #include "ops/operators/checks.h"
 #include "ops/operators/families.h"
+#include "ops/operators/lookup.h"
 #include "ops/operators/reducer.h"
 #include "ops/operators/views.h"
 
@@ -110,7 +111,7 @@ Tensor scatter_elements(Call& call) {
 
   const Tensor positions =
       compute(distinct, [&](const Index& i) { return position_of({indices[i]}, {data.extent(axis)}); }, "positions");
-  require_in_range(call, positions, data);
+  if (!are_indices_within(call, {data.extent(axis)})) require_in_range(call, positions, data);
   return scatter_slices(call, data, positions, cropped(updates, with(data.shape(), axis, updates.extent(axis))), axis);
 }
 
@@ -134,7 +135,7 @@ Tensor scatter_tuples(Call& call) {
     return position_of(tuple, selected);
   };
   const Tensor positions = compute(join({volume(list)}, Shape(slice.size(), 1)), position, "positions");
-  require_in_range(call, positions, data);
+  if (!are_indices_within(call, selected)) require_in_range(call, positions, data);
 
   const Tensor slices = reshaped(fitted(updates, join(list, slice)), join({volume(list)}, slice));
   const Tensor flat = reshaped(data, join({volume(selected)}, slice));

@@ -47,6 +47,7 @@ TEST(SymbolicShapes, IndicesThatCannotBeOutOfRangeNeedNoCheck) {
   EXPECT_TRUE(after_filter(R"(both = Concat<axis=0>(most, n)  k = ReduceMin(both)  v, order = TopK(kept, k)
                               positions = Gather(tuples, order)  y = Gather(scores, positions))")
                   .checks.empty());
+  EXPECT_TRUE(after_filter("y = ScatterND(scores, tuples, kept)").checks.empty());
   EXPECT_EQ(after_filter("y = Gather(kept, tuples)").checks.size(), 1);
 }
 
@@ -99,8 +100,12 @@ TEST(If, OnlyAKnownConditionAllowsBranchesOfDifferentRank) {
       y = If<then_branch = a () => (float r) { r = Squeeze(x) }, else_branch = b () => (float r) { r = Neg(x) }>(c) })");
   const Graph graph = import_onnx(file.path(), {.constants = {{"c", array_of(boolean, {}, {1})}}});
   EXPECT_EQ(graph.outputs[0].value.capacity(), Extents{2});
-  EXPECT_THAT(input_error_of([&] { import_onnx(file.path(), {}); }),
-              HasSubstr("one branch gives float32[2] and the other float32[1,2]"));
+  EXPECT_THAT(input_error_of([&] { import_onnx(file.path(), {}); }), HasSubstr("fix it with --const c=FILE"));
+  EXPECT_THAT(input_error_of([] {
+                after_filter(R"(c = Less(n, four)  y = If<then_branch = a () => (float r) { r = Neg(kept) },
+                                              else_branch = b () => (float r) { r = Unsqueeze(kept, zero) }>(c))");
+              }),
+              HasSubstr("one branch gives float32[0..1000] and the other float32[1,0..1000]"));
 }
 
 TEST(Outputs, CutTheGraphAndSuggestNames) {
