@@ -42,11 +42,12 @@ class Field {
  public:
   Field(const Json& value, std::string name) : value_(value), name_(std::move(name)) {}
 
-  [[nodiscard]] bool has(const char* member) const { return value_.contains(member); }
+  /// Tools that go through a table write null for a field that only other records have.
+  [[nodiscard]] bool has(const char* member) const { return value_.contains(member) && !value_[member].is_null(); }
 
   Field operator[](const char* member) const {
     require(value_.is_object(), "an object");
-    if (!has(member)) throw InputError(fmt::format("the record has no field '{}'", member), mend);
+    if (!has(member)) throw InputError(fmt::format("the record has no value for '{}'", member), mend);
     return {value_[member], member};
   }
 
@@ -196,6 +197,9 @@ std::string print_record(const Record& record) {
 }
 
 std::optional<Record> parse_record(std::string_view text) {
+  if (text.starts_with('[')) {
+    throw InputError("this is a JSON list, but a log has one object on each line", "convert it with `jq -c '.[]'`");
+  }
   try {
     const Json json = Json::parse(text);
     return read_record({json, ""});

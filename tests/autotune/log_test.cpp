@@ -84,7 +84,7 @@ TEST_F(Logs, ReadTheDocumentedFormatHoweverItIsSpelt) {
   EXPECT_THAT(read(R"( {"kind": "trial", "kiln_log": 1, "kernel": "abc", "device": "Z80", "threads": 2.0, )"
                    R"("target": "host", "description": "conv é {\"kiln_log\":", "time": 1e3, "loops": "f00", )"
                    R"("implementation": "direct", "knobs": {"shift": -1, "rows": 4}, "outcome": "ok", "ms": 1.5, )"
-                   R"("features": [0.5, 1e-7, 3000], "from_the_future": [{}]})")
+                   R"("features": [0.5, 1e-7, 3000], "default_ms": null, "from_the_future": [{}]})")
                   .records,
               ElementsAre(first));
 }
@@ -118,13 +118,13 @@ TEST_F(Logs, NameAnyOtherBadLine) {
       {"<<<<<<< HEAD", "not valid JSON"},
       {one + ",", "not valid JSON"},
       {one.substr(20), "not valid JSON"},
-      {"[1]", "not a record of a Kiln log"},
+      {"[" + one + "]", "a JSON list"},
       {R"({"input": ["llvm"], "version": 0.2})", "not a record of a Kiln log"},
       {R"({"kiln_log":2})", "from a newer Kiln: its format is version 2"},
       {replaced(one, R"("ms":1.5)", R"("ms":"1.5")"), "'ms' is not a number"},
       {replaced(one, R"("ms":1.5)", R"("ms":-1)"), "'ms' is not a number"},
       {replaced(one, R"("ms":1.5)", R"("ms":1e999)"), "too large"},
-      {replaced(one, R"("ms":1.5,)", ""), "no field 'ms'"},
+      {replaced(one, R"("ms":1.5,)", ""), "no value for 'ms'"},
       {replaced(one, R"("rows":4)", R"("rows":4.5)"), "'rows' is not a whole number"},
       {replaced(one, R"("threads":2)", R"("threads":4294967298)"), "'threads' is not a count"},
       {replaced(one, R"("ok")", R"("fine")"), "'outcome' is not one of 'ok', "},
