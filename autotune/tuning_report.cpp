@@ -66,11 +66,14 @@ std::vector<Point> predictions_of(const Kernel& kernel) {
   if (trials.empty()) return {};
   const double best_ms = std::ranges::min(trials, {}, &Trial::ms).ms;
   std::erase_if(trials, [](const Trial& trial) { return !trial.predicted; });
-  std::ranges::stable_sort(trials, {}, &Trial::predicted);
+  std::ranges::sort(trials, {}, &Trial::predicted);
   std::vector<Point> points;
   points.reserve(trials.size());
   for (const Trial& trial : trials) {
-    const double place = (static_cast<double>(points.size()) + 0.5) / static_cast<double>(trials.size());
+    // Equal scores share a rank, or the search's progress would pass for the model's skill.
+    const auto [first, end] = std::ranges::equal_range(trials, trial.predicted, {}, &Trial::predicted);
+    const auto twice_the_rank = static_cast<double>((first - trials.begin()) + (end - trials.begin()));
+    const double place = twice_the_rank / static_cast<double>(2 * trials.size());
     points.push_back({100 * place, 100 * best_ms / trial.ms});
   }
   return points;

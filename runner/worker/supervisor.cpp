@@ -30,6 +30,7 @@ using runtime::Descriptor;
 
 constexpr int milliseconds_between_looks = 100;
 constexpr double seconds_between_heartbeats = 0.25;
+constexpr double seconds_of_a_gap = 0.5;
 
 void require_granted(bool is_granted, const std::string& resource) {
   if (is_granted) return;
@@ -84,11 +85,19 @@ class Child {
 enum class Event { client_left, child_ended, child_is_overdue };
 
 /// Passes frames on until something else happens.
-Event relay(const Child& child, const Channel& client, const Watch& watch) {
+Event relay(const Child& child, const Channel& client, Watch& watch) {
   const Channel from_child(child.replies(), -1);
   std::vector<std::byte> frame;
   runtime::Stopwatch since_heartbeat;
-  while (!watch.is_overdue()) {
+  runtime::Stopwatch since_look;
+  while (true) {
+    // A gap in this loop, as from Ctrl-Z, stopped the child too, and is no module's fault.
+    const bool is_overdue = watch.is_overdue();
+    if (const double gap = since_look.lap(); gap > seconds_of_a_gap) {
+      watch.allow_longer(gap);
+    } else if (is_overdue) {
+      return Event::child_is_overdue;
+    }
     std::array<pollfd, 2> awaited = {{{STDIN_FILENO, POLLRDHUP, 0}, {child.replies(), POLLIN, 0}}};
     poll(awaited.data(), awaited.size(), milliseconds_between_looks);
     if (awaited[0].revents != 0) return Event::client_left;
@@ -104,7 +113,6 @@ Event relay(const Child& child, const Channel& client, const Watch& watch) {
       since_heartbeat.lap();
     }
   }
-  return Event::child_is_overdue;
 }
 
 std::string describe_end(int status) {

@@ -29,6 +29,8 @@ class Watch {
     subject_ = subject;
   }
 
+  void allow_longer(double seconds) { deadline_ += seconds; }
+
   [[nodiscard]] bool is_busy() const { return is_busy_; }
   [[nodiscard]] bool is_overdue() const { return now() > deadline_; }
   [[nodiscard]] int32_t subject() const { return subject_; }
