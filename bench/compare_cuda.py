@@ -2,11 +2,11 @@
 
 On the development machine, with bench/requirements.txt installed and Kiln built:
 
-    python bench/compare_cuda.py prepare FOLDER --target cuda:sm_87 [MODEL ...]
+    python bench/compare_cuda.py prepare FOLDER [MODEL ...] --target cuda:sm_87
 
 Copy FOLDER to the machine with the GPU, which needs Python 3.10 and PyTorch but no network, and run there:
 
-    python FOLDER/compare_cuda.py measure [--sanitize] [MODEL ...]
+    python FOLDER/compare_cuda.py measure [MODEL ...] [--sanitize]
 
 For each model the folder has a module, the same network as TorchScript, an input and the expected outputs. The weights
 are therefore in it twice: name only small models if it has to be small. It also has this machine's `kiln-run`.

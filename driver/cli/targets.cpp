@@ -60,9 +60,19 @@ int parse_cuda_architecture(std::string_view text) {
   return number;
 }
 
+/// Jetsons have architectures of their own, and so have the large data-centre cards. The rest span many sizes.
+int64_t typical_multiprocessors(int architecture) {
+  constexpr auto known = std::to_array<std::pair<int, int64_t>>(
+      {{53, 1}, {62, 2}, {72, 6}, {87, 8}, {110, 20}, {60, 56}, {70, 80}, {80, 108}, {90, 132}, {100, 148}});
+  constexpr int64_t mid_range_card = 32;
+  const auto* found = std::ranges::find(known, architecture, &std::pair<int, int64_t>::first);
+  return found == known.end() ? mid_range_card : found->second;
+}
+
 Target host_with_gpu(std::string_view name, GpuFamily family, int cuda_architecture = 0) {
   Gpu gpu = typical_gpu(family);
   gpu.cuda_architecture = cuda_architecture;
+  if (cuda_architecture != 0) gpu.compute_units = typical_multiprocessors(cuda_architecture);
   Target target = host_target();
   target.name = name;
   target.gpu = gpu;

@@ -26,6 +26,14 @@ TEST(OptionValuesTest, ShapesHaveTwoSpellings) {
   }
 }
 
+TEST(OptionValuesTest, ACudaArchitectureSaysHowLargeTheGpuIs) {
+  const auto units = [](std::string_view name) { return find_target(name).gpu.value_or(Gpu{}).compute_units; };
+  EXPECT_EQ(units("cuda:sm_87"), units("cuda"));
+  EXPECT_EQ(units("cuda:sm_53"), 1);
+  EXPECT_EQ(units("cuda:sm_89"), 32);
+  EXPECT_EQ(units("cuda:sm_90"), 132);
+}
+
 TEST(OptionValuesTest, SidesAndCountsArePositive) {
   EXPECT_THAT(parse_sides("--resize", "480x640"), ElementsAre(480, 640));
   EXPECT_EQ(parse_count("--top", "5"), 5);

@@ -85,7 +85,8 @@ std::vector<Expr> exact_operations(const Expr& a, const Expr& b) {
   results.insert(results.end(), {a + b, a - b, a * b});
   if (type.is_float()) {
     // Halving is exact, so it does not matter whether the fma rounds once or twice.
-    results.insert(results.end(), {fma(a, 0.5, b), abs(a), floor(a), ceil(a), round(a), max(a, 0), min(0, a),
+    // NVIDIA's compilers make min(0, -0) negative, so adding zero takes the sign of that result away.
+    results.insert(results.end(), {fma(a, 0.5, b), abs(a), floor(a), ceil(a), round(a), max(a, 0), min(0, a) + 0,
                                    max(a, lowest(type)), select(a < 0.3, a, std::nan(""))});
     const Expr magnitude = operate(
         Op::bit_and, {bit_cast({TypeKind::signed_int, type.bits}, a), highest({TypeKind::signed_int, type.bits})});
