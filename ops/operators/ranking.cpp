@@ -27,38 +27,28 @@ std::vector<Tensor> top_k(Call& call) {
   return {compute(positions.shape(), [&](const Index& i) { return x[with(i, axis, positions[i])]; }), positions};
 }
 
-/// Requires that two dimensions agree, and gives one that is safe for both even if they do not.
-Expr common_extent(Call& call, const Tensor& boxes, size_t in_boxes, const Tensor& scores, size_t in_scores) {
-  const Expr& a = boxes.extent(in_boxes);
-  const Expr& b = scores.extent(in_scores);
-  call.require(equal(a, b),
-               fmt::format("the boxes are {}, which does not fit scores of {}", describe(boxes), describe(scores)),
-               "give boxes as [batch, box, 4] and scores as [batch, class, box]");
-  return lesser(a, b);
-}
-
-Tensor cropped(const Tensor& x, const Shape& shape) {
-  return shape == x.shape() ? x : compute(shape, [&](const Index& i) { return x[i]; });
-}
-
 Tensor non_max_suppression(Call& call) {
   const Tensor boxes = call.input(0, float32);
   const Tensor scores = call.input(1, float32);
   expect(boxes.rank() == 3 && boxes.extent(2).is(4), "the boxes are {}, but must be [batch, box, 4]", describe(boxes));
   expect(scores.rank() == 3, "the scores are {}, but must be [batch, class, box]", describe(scores));
-  const Expr batch = common_extent(call, boxes, 0, scores, 0);
-  const Expr count = common_extent(call, boxes, 1, scores, 2);
+  const Shape boxes_seen = {boxes.extent(0), boxes.extent(1)};
+  const Shape scores_seen = {scores.extent(0), scores.extent(2)};
+  expect(call, same_shape(boxes_seen, scores_seen), "the boxes are {}, which does not fit scores of {}",
+         describe(boxes), describe(scores));
+  const Shape common = common_shape(boxes_seen, scores_seen);
+  const Shape shape = {common[0], scores.extent(1), common[1]};
 
   const Expr overlap = call.has_input(3) ? call.scalar_input(3, float32) : constant(float32, 0);
   call.require(0 <= overlap && overlap <= 1, "iou_threshold is not between 0 and 1", "give it as a fraction");
   Tensor selected = suppress_non_maxima(
-      {.boxes = cropped(boxes, {batch, count, 4}),
-       .scores = cropped(scores, {batch, scores.extent(1), count}),
+      {.boxes = fitted(boxes, {shape[0], shape[2], 4}),
+       .scores = fitted(scores, shape),
        .encoding = call.flag("center_point_box") ? BoxEncoding::center_and_size : BoxEncoding::corners,
        .limit = call.has_input(2) ? call.scalar_input(2, int64) : Expr(0),
        .overlap_threshold = overlap,
        .score_threshold = call.has_input(4) ? call.scalar_input(4, float32) : Expr()});
-  call.promise_below(selected, [&](const Index& i) { return choose({batch, scores.extent(1), count}, i[1]); });
+  call.promise_below(selected, [&](const Index& i) { return choose(shape, i[1]); });
   return selected;
 }
 

@@ -83,8 +83,8 @@ TEST_P(Argsort, SortsOneHugeSegmentAmongTinyOnes) {
 }
 
 TEST_P(Argsort, SortsSegmentsThatStartAndEndAnywhere) {
-  std::vector<int64_t> lengths = {0, 0, 2048, 0, 1, 511, 31, 33, 32};
-  for (const int64_t length : uneven(12, std::min<int64_t>(most() / 8, 9'000))) lengths.push_back(length);
+  std::vector<int64_t> lengths = {0, 0, 8192, 0, 1, 511, 31, 33, 32};
+  for (const int64_t length : uneven(12, std::min<int64_t>(most() / 8, 20'000))) lengths.push_back(length);
   lengths.push_back(0);
   check(int64, lengths, Direction::ascending);
 }

@@ -11,9 +11,9 @@
 namespace kiln {
 namespace {
 
-/// On a CPU, a block and its spare copy stay in L1.
+/// On a CPU, a block and its spare copy stay in L2, and the searches that start a merge are a small part of it.
 int64_t block_size(const Target& target) {
-  constexpr int64_t cpu_block = 2048;
+  constexpr int64_t cpu_block = 8192;
   if (!target.gpu) return cpu_block;
   const auto fitting = std::bit_floor(static_cast<uint64_t>(KeyList::local_capacity(*target.gpu)));
   return std::min(team_lanes(target) * keys_per_lane, static_cast<int64_t>(fitting));

@@ -45,36 +45,42 @@ Variable find_split(Team& team, const Ordering& ordering, const Merge& merge, co
   return low;
 }
 
-/// Merges from both ends at once, for as long as neither run can be used up, and returns how long that is. The two
-/// chains of dependent loads overlap, and no step needs a bounds check.
-Expr merge_both_ends(Team& team, const Ordering& ordering, const Merge& merge, const Variable& left, const Expr& first,
-                     const Expr& last) {
+/// For a long share. Two chains of dependent loads overlap, and no step needs a bounds check, because a round has no
+/// more steps than the shorter run has keys.
+void merge_from_both_ends(Team& team, const Ordering& ordering, const Merge& merge, const Expr& first,
+                          const Expr& last) {
   const Range indices{0, merge.end.range().max};
+  const Variable left = find_split(team, ordering, merge, first);
   const Variable left_end = find_split(team, ordering, merge, last);
   const Variable right = team.variable("right", merge.middle + first - left, indices);
   const Variable right_end = team.variable("right_end", merge.middle + last - left_end, indices);
-  Expr steps = team.variable("steps", min(left_end - left, right_end - right), indices);
-  team.repeat("step", 0, steps, [&](const Expr& step) {
-    const Expr a = team.let("a", merge.read(left));
-    const Expr b = team.let("b", merge.read(right));
-    const Expr y = team.let("y", merge.read(left_end - 1));
-    const Expr z = team.let("z", merge.read(right_end - 1));
-    merge.write(first + step, ordering.earlier(a, b));
-    merge.write(last - 1 - step, ordering.later(y, z));
-    team.assign(left, left + cast(int64, ordering.precedes(a, b)));
-    team.assign(right, right + cast(int64, !ordering.precedes(a, b)));
-    team.assign(left_end, left_end - cast(int64, !ordering.precedes(y, z)));
-    team.assign(right_end, right_end - cast(int64, ordering.precedes(y, z)));
+  const Expr front = left + (right - merge.middle);
+  const Expr back = left_end + (right_end - merge.middle);
+  const Expr shorter = min(left_end - left, right_end - right);
+  team.repeat_while(0 < shorter, [&] {
+    const Expr top = team.let("top", front);
+    const Expr bottom = team.let("bottom", back);
+    team.repeat("step", 0, shorter, [&](const Expr& step) {
+      const Expr a = team.let("a", merge.read(left));
+      const Expr b = team.let("b", merge.read(right));
+      const Expr y = team.let("y", merge.read(left_end - 1));
+      const Expr z = team.let("z", merge.read(right_end - 1));
+      merge.write(top + step, ordering.earlier(a, b));
+      merge.write(bottom - 1 - step, ordering.later(y, z));
+      team.assign(left, left + cast(int64, ordering.precedes(a, b)));
+      team.assign(right, right + cast(int64, !ordering.precedes(a, b)));
+      team.assign(left_end, left_end - cast(int64, !ordering.precedes(y, z)));
+      team.assign(right_end, right_end - cast(int64, ordering.precedes(y, z)));
+    });
   });
-  return steps;
+  const Expr rest = team.let("rest", select(left < left_end, left, right) - front);
+  team.repeat("output", front, back, [&](const Expr& output) { merge.write(output, merge.read(rest + output)); });
 }
 
-}  // namespace
-
-void merge_part(Team& team, const Ordering& ordering, const Merge& merge, const Expr& first, const Expr& last) {
+/// For a few keys, which are not worth a second search.
+void merge_forwards(Team& team, const Ordering& ordering, const Merge& merge, const Expr& first, const Expr& last) {
   const Variable left = find_split(team, ordering, merge, first);
-  const Expr done = team.lanes() == 1 ? merge_both_ends(team, ordering, merge, left, first, last) : Expr(0);
-  team.repeat("output", first + done, last - done, [&](const Expr& output) {
+  team.repeat("output", first, last, [&](const Expr& output) {
     const Expr right = merge.middle + output - left;
     const Expr a = team.let("a", merge.read(left));
     const Expr b = team.let("b", merge.read(min(right, merge.end - 1)));
@@ -83,6 +89,13 @@ void merge_part(Team& team, const Ordering& ordering, const Merge& merge, const 
     team.assign(left, left + cast(int64, takes_a));
   });
 }
+
+/// Has one lane write the merged keys from `first` up to `last`. It finds its own way in, so lanes can share a merge.
+void merge_part(Team& team, const Ordering& ordering, const Merge& merge, const Expr& first, const Expr& last) {
+  (team.lanes() == 1 ? merge_from_both_ends : merge_forwards)(team, ordering, merge, first, last);
+}
+
+}  // namespace
 
 void merge_together(Team& team, const Ordering& ordering, const Merge& merge, const Expr& first, const Expr& last) {
   if (team.lanes() == 1) return merge_part(team, ordering, merge, first, last);

@@ -22,10 +22,7 @@ struct Merge {
   std::function<void(const Expr& index, const Expr& key)> write;  ///< The merged run starts at `begin` too.
 };
 
-/// Has one lane write the merged keys from `first` up to `last`. It finds its own way in, so lanes can share a merge.
-void merge_part(Team& team, const Ordering& ordering, const Merge& merge, const Expr& first, const Expr& last);
-
-/// Has the whole team write them.
+/// Has the team write the merged keys from `first` up to `last`. Call it from uniform code.
 void merge_together(Team& team, const Ordering& ordering, const Merge& merge, const Expr& first, const Expr& last);
 
 /// Keys that a team can sort. It lasts until the end of the body that it was made in.

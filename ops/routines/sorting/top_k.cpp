@@ -34,7 +34,8 @@ class TopK {
 
   [[nodiscard]] std::vector<Kernel> kernels() const {
     const int64_t capacity = length_.range().max;
-    if (capacity <= short_row) return {select_from_rows()};
+    const bool rows_fill_cpu = !target_.gpu && rows_.range().max >= target_.threads;
+    if (capacity <= short_row || rows_fill_cpu) return {select_from_rows()};
     // A CPU can wait and see how many are wanted. A GPU's team would be slow if that turned out to be most of a row.
     const bool wants_most = target_.gpu ? wanted_.range().max > shortest_part : 2 * wanted_.range().min > capacity;
     if (wants_most) return sort_rows();

@@ -67,9 +67,9 @@ Kernel suppress_lazily(const Target& target, Suppression suppression, const Clas
                               .end = boxes,
                               .screen = [&](const Expr& box) { return view.is_candidate(box); },
                               .admits = [&](const Expr& box) { return bookmark.precedes(box); }};
-  // Each helping costs a pass over the scores, so they grow.
+  // Each helping costs a pass over the scores, so they grow, and start larger where that pass is long.
   const int64_t most = std::min(capacity, most_selected_at_once(target));
-  const Variable wanted = team.variable("wanted", min(2 * limit + 32, most), {1, most});
+  const Variable wanted = team.variable("wanted", min(2 * limit + 32 + boxes / 128, most), {1, most});
   const Variable may_have_more = team.variable("may_have_more", truth(true));
   team.repeat_while(may_have_more && greedy.count < limit, [&] {
     const Selection best = select_first(team, target, ordering, candidates, wanted);
