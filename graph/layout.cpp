@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "graph/graph.h"
 #include "ir/printer.h"
 #include "ops/indexing.h"
 
@@ -38,7 +39,8 @@ Layout dense_layout(const Tensor& value) {
 
 Layout Layouts::of(const Tensor& value) const {
   const auto found = layouts_.find(value);
-  return found == layouts_.end() ? Layout{} : found->second;
+  if (found != layouts_.end()) return found->second;
+  return is_reserved(value) ? dense_layout(value) : Layout{};
 }
 
 Expr Layouts::offset_of(const Expr& load) const {

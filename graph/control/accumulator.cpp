@@ -16,7 +16,7 @@ Accumulator::Accumulator(const Tensor& initial, const Tensor& rows, const TripCo
   const bool is_foreseen = trips.exact.defined() && rows.extent(0).as_integer() && capacity < unbounded_capacity;
   Shape shape = rows.shape();
   if (is_foreseen) shape[0] = first_rows + trips.exact * rows.extent(0);
-  whole_ = Variable(rows.type(), shape);
+  whole_ = ControlVariable(rows.type(), shape);
   if (!is_foreseen) whole_.free_dimension(0, capacity);
   for (size_t axis = 1; axis < rows.rank(); ++axis) {
     if (!rows.extent(axis).as_integer()) whole_.free_dimension(axis, rows.capacity(axis));

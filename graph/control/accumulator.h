@@ -28,8 +28,8 @@ class Accumulator {
   [[nodiscard]] bool has_initial_rows() const { return initial_.defined() && initial_.element_capacity() > 0; }
 
   Tensor initial_;
-  Variable whole_;
-  Variable cursor_{int64, {}};
+  ControlVariable whole_;
+  ControlVariable cursor_{int64, {}};
 };
 
 }  // namespace kiln

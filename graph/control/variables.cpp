@@ -8,14 +8,14 @@
 
 namespace kiln {
 
-void Variable::free_dimension(size_t axis, int64_t capacity) {
+void ControlVariable::free_dimension(size_t axis, int64_t capacity) {
   Shape shape = value_.shape();
   changes_[axis] = capacity > 0;
   shape[axis] = capacity > 0 ? run_time_extent("extent", std::min(capacity, unbounded_capacity)) : 0;
   value_ = placeholder("variable", value_.type(), shape);
 }
 
-bool Variable::widen_for(const Shape& shape) {
+bool ControlVariable::widen_for(const Shape& shape) {
   const Tensor before = value_;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const int64_t capacity = value_.capacity(axis);
@@ -34,12 +34,12 @@ void ControlWriter::require(const Expr& holds, std::string cause, std::string re
   if (!is_provable(holds)) builder_.add({.requirements = {{holds, std::move(cause), std::move(remedy)}}}, origin_);
 }
 
-void ControlWriter::assign(const Variable& variable, const Tensor& value) {
+void ControlWriter::assign(const ControlVariable& variable, const Tensor& value) {
   for (size_t axis = 0; axis < value.rank(); ++axis) assign_dimension(variable, axis, value.extent(axis));
   assign_elements(variable.value(), value);
 }
 
-void ControlWriter::assign_dimension(const Variable& variable, size_t axis, const Expr& extent) {
+void ControlWriter::assign_dimension(const ControlVariable& variable, size_t axis, const Expr& extent) {
   if (!variable.changes(axis)) return;
   const int64_t capacity = variable.value().capacity(axis);
   require(extent <= capacity, fmt::format("a dimension of a result grows beyond {}", capacity),
@@ -47,11 +47,11 @@ void ControlWriter::assign_dimension(const Variable& variable, size_t axis, cons
   assign_elements(variable.value().extent(axis).tensor(), scalar(extent));
 }
 
-void ControlWriter::clear(const Variable& variable) {
+void ControlWriter::clear(const ControlVariable& variable) {
   assign_elements(variable.value(), builder_.add_constant(Array(variable.value().type(), {0})));
 }
 
-void ControlWriter::append(const Variable& variable, const Tensor& value, const Variable& cursor) {
+void ControlWriter::append(const ControlVariable& variable, const Tensor& value, const ControlVariable& cursor) {
   const Tensor count = snapshot(scalar(volume(value.shape())));
   pending_.push_back({Control::Kind::append, {variable.value(), snapshot(value), cursor.value(), count}, origin_});
 }

@@ -11,11 +11,11 @@
 namespace kiln {
 
 /// A placeholder that controls write. A dimension that changes with it is an extent of its own, written alongside.
-class Variable {
+class ControlVariable {
  public:
   /// No dimension changes yet.
-  Variable(Type type, const Shape& shape) : Variable(placeholder("variable", type, shape)) {}
-  explicit Variable(const Tensor& placeholder) : value_(placeholder), changes_(placeholder.rank()) {}
+  ControlVariable(Type type, const Shape& shape) : ControlVariable(placeholder("variable", type, shape)) {}
+  explicit ControlVariable(const Tensor& placeholder) : value_(placeholder), changes_(placeholder.rank()) {}
 
   [[nodiscard]] const Tensor& value() const { return value_; }
   [[nodiscard]] bool changes(size_t axis) const { return changes_[axis]; }
@@ -41,12 +41,12 @@ class ControlWriter {
   void require(const Expr& holds, std::string cause, std::string remedy);
 
   /// These take effect together at `commit`, so each sees the variables as they were.
-  void assign(const Variable& variable, const Tensor& value);
-  void assign(const Variable& variable, const Expr& value) { assign(variable, scalar(value)); }
-  void assign_dimension(const Variable& variable, size_t axis, const Expr& extent);
+  void assign(const ControlVariable& variable, const Tensor& value);
+  void assign(const ControlVariable& variable, const Expr& value) { assign(variable, scalar(value)); }
+  void assign_dimension(const ControlVariable& variable, size_t axis, const Expr& extent);
   /// Gives a variable memory, but no elements.
-  void clear(const Variable& variable);
-  void append(const Variable& variable, const Tensor& value, const Variable& cursor);
+  void clear(const ControlVariable& variable);
+  void append(const ControlVariable& variable, const Tensor& value, const ControlVariable& cursor);
   void commit();
 
   void begin(Control::Kind kind, const Tensor& flag) { builder_.add_control({kind, {flag}, origin_}); }

@@ -81,7 +81,7 @@ std::vector<Tensor> add_controls(GraphBuilder& builder, const Origin& origin, co
   builder.add_control({Control::Kind::end}, second.start);
   builder.add_control({Control::Kind::branch, {takes_first}, origin}, first.start);
 
-  std::vector<Variable> variables;
+  std::vector<ControlVariable> variables;
   std::vector<Tensor> results;
   for (size_t k = 0; k < first.results.size(); ++k) {
     variables.emplace_back(first.results[k].type(), first.results[k].shape()).widen_for(second.results[k].shape());

@@ -61,7 +61,7 @@ class LoopBuilder {
     starts_ = node.inputs[1].empty() ? truth(true)
                                      : only_element(builder_, walk.value(node.inputs[1]), boolean, "the condition");
     most_trips_ = std::clamp<int64_t>(limit_.range().max, 0, endless);
-    trip_ = Variable(placeholder("trip", int64, {}, {0, std::max<int64_t>(most_trips_ - 1, 0)}));
+    trip_ = ControlVariable(placeholder("trip", int64, {}, {0, std::max<int64_t>(most_trips_ - 1, 0)}));
     for (size_t k = 0; first_carried_input + k < node.inputs.size(); ++k) {
       expect(!node.inputs[first_carried_input + k].empty(), "carried value {} is missing", k);
       const Tensor& initial = initial_.emplace_back(walk.value(node.inputs[first_carried_input + k]));
@@ -169,10 +169,10 @@ class LoopBuilder {
   Expr limit_;
   Expr starts_;
   int64_t most_trips_ = 0;
-  Variable trip_{int64, {}};
-  Variable goes_on_{boolean, {}};
+  ControlVariable trip_{int64, {}};
+  ControlVariable goes_on_{boolean, {}};
   std::vector<Tensor> initial_;
-  std::map<size_t, Variable> carried_;
+  std::map<size_t, ControlVariable> carried_;
   std::map<size_t, Accumulator> accumulators_;
 };
 

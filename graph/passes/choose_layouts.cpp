@@ -91,7 +91,6 @@ Layouts choose_layouts(Graph& graph, const Target& target) {
       }
     }
     if (is_blocked) layouts.set(node.value, blocked_layout(node.value, target));
-    if (is_reserved(node.value)) layouts.set(node.value, dense_layout(node.value));
     nodes.push_back(std::move(node));
   }
   graph.nodes = std::move(nodes);

@@ -28,9 +28,6 @@ Location Homes::of(const Tensor& value, Device device) {
   if (is_new && constants_.contains(owner)) {
     home = {memory.constant, memory.constants.size()};
     memory.constants.push_back(constants_.at(owner));
-  } else if (is_new && is_reserved(owner)) {
-    home = {Location::Space::reserved, reserved_.size()};
-    reserved_.push_back({.first = program_.steps.size()});
   } else if (is_new) {
     home = allocate(storage_.layouts.of(owner).elements(owner) * storage_.type_of(owner).bytes(), device);
   }
@@ -46,6 +43,14 @@ Location Homes::allocate(uint64_t bytes, Device device) {
   Memory& memory = memory_of(device);
   memory.lifetimes.push_back({bytes, program_.steps.size(), program_.steps.size()});
   return {memory.arena, memory.lifetimes.size() - 1};
+}
+
+Location Homes::reserve(const Tensor& owner) {
+  if (!has(owner, Device::cpu)) {
+    settle(owner, Device::cpu, {Location::Space::reserved, reserved_.size()});
+    reserved_.push_back({.first = program_.steps.size()});
+  }
+  return of(owner, Device::cpu);
 }
 
 void Homes::keep_alive(const Location& location) {

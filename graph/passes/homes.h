@@ -34,6 +34,8 @@ class Homes {
   /// Puts an owner that has no memory yet into memory that exists.
   void settle(const Tensor& owner, Device device, const Location& home);
   Location allocate(uint64_t bytes, Device device);
+  /// The memory of a reserved owner, for the step that sizes it: an output's own, or else a new buffer.
+  Location reserve(const Tensor& owner);
   void keep_alive(const Location& location);
 
   /// The buffer starts at the value's first element, so that equal layers make equal kernels wherever they lie.

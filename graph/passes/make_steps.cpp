@@ -93,7 +93,7 @@ class StepMaker {
   /// The runtime multiplies the dimensions, because their product may overflow. Each counts as at least 1, so that an
   /// index that is clamped to an empty axis stays in the buffer.
   void add_reserve(const Group& group, const Tensor& owner) {
-    if (!reserved_.insert(owner).second) return;  // It overwrites an operand.
+    if (!reserved_.insert(owner).second) return;
     const std::vector<Origin> origins = origins_of(graph_, group);
     Step step{.failure = origins.empty() ? "an output" : describe(origins.back()),
               .explanation = {.origins = origins, .output = describe(owner)},
@@ -107,7 +107,7 @@ class StepMaker {
                 .implementation = "generic",
                 .reason = "sizes the next result",
                 .fallback = group.fallback});
-    step.operands = {homes_.of(owner, Device::cpu)};
+    step.operands = {homes_.reserve(owner)};
     for (size_t d = 0; d < owner.rank(); ++d)
       step.operands.emplace_back(homes_.of(factors, Device::cpu)).offset += d * int64.bytes();
     program_.steps.push_back(std::move(step));
@@ -143,6 +143,9 @@ class StepMaker {
     for (size_t i = 0; i < kernels.size(); ++i) {
       explanation.implementation = kernels[i].name;
       explanation.reason = fmt::format("kernel {} of {} of the routine {}", i + 1, kernels.size(), routine.name);
+      for (const Tensor& temporary : kernels[i].parameters) {
+        if (group.device == Device::cpu && temporary != value && is_reserved(temporary)) add_reserve(group, temporary);
+      }
       Step step = start_step(value, group.device, explanation);
       Computation computation{.output = output, .team = kernels[i]};
       for (const Tensor& tensor : with_extents(kernels[i].parameters, group.device)) {

@@ -186,14 +186,16 @@ TEST_P(ControlFlow, ASizePastTheMemoryLimitNamesItsNode) {
 
 TEST_P(ControlFlow, PrimitivesAndRoutinesTakeValuesWithNoBound) {
   const Runner run = compile(snippet(size_from_data + std::string(R"(
-      n = Squeeze(size)  numbers = Range(zero, n, one)  sums = CumSum(numbers, zero)  places = NonZero(sums)
-      reals = Cast<to=1>(numbers)  row = Unsqueeze(reals, first)  column = Transpose(row)  table = MatMul(column, row))"),
+      n = Squeeze(size)  numbers = Range(zero, n, one)  sums = CumSum(numbers, zero)  
+      reals = Cast<to=1>(numbers)  row = Unsqueeze(reals, first)  column = Transpose(row)  table = MatMul(column, row)
+      places = NonZero(table))"),
                                      {{"x", data(0)}}),
                              "sums places table");
   EXPECT_EQ(run({data(0)})[2].shape(), (Extents{0, 0}));
+  EXPECT_EQ(run({data(600)})[1].shape(), (Extents{2, int64_t{599} * 599}));
   const std::vector<Array> results = run({data(3)});
   EXPECT_TRUE(is_close(results[0], integers({0, 1, 3})));
-  EXPECT_TRUE(is_close(results[1], Array::of_integers({1, 2}, {1, 2})));
+  EXPECT_TRUE(is_close(results[1], Array::of_integers({2, 4}, {1, 1, 2, 2, 1, 2, 1, 2})));
   EXPECT_TRUE(is_close(results[2], floats({3, 3}, {0, 0, 0, 0, 1, 2, 0, 2, 4})));
 }
 
