@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_map>
 
 #include "ir/affine.h"
 #include "ir/array.h"
@@ -90,6 +91,16 @@ struct Product {
   }
 };
 
+int64_t depth_of(const Expr& expr) {
+  std::unordered_map<Expr, int64_t> depths;
+  for (const Expr& part : parts({expr})) {
+    int64_t below = 0;
+    for (const Expr& operand : part.operands()) below = std::max(below, depths.at(operand));
+    depths.emplace(part, below + 1);
+  }
+  return depths.at(expr);
+}
+
 }  // namespace
 
 bool is_provable(const Expr& condition) { return Prover().holds(condition); }
@@ -106,8 +117,17 @@ Expr greater(const Expr& a, const Expr& b) {
 
 Expr as_extent(const Expr& value) {
   if (const auto known = value.as_integer()) return std::max<int64_t>(*known, 0);
-  if (value.range().min >= 0 && value.range().max <= max_tensor_elements && !reads_data(value)) return value;
-  return make_extent(value, std::clamp<int64_t>(value.range().max, 0, unbounded_capacity));
+  const bool is_dimension = value.range().min >= 0 && value.range().max <= max_tensor_elements && !reads_data(value);
+  const Expr extent =
+      is_dimension ? value : make_extent(value, std::clamp<int64_t>(value.range().max, 0, unbounded_capacity));
+  // Every kernel works out its own dimensions, so in a long chain of operators they must not keep growing.
+  constexpr int64_t most_depth = 24;
+  if (depth_of(extent) <= most_depth) return extent;
+  return make_tensor({.name = "extent",
+                      .type = int64,
+                      .range = extent.range(),
+                      .stage = Stage{.value = extent},
+                      .is_extent = true})[{}];
 }
 
 Expr named_extent(const Expr& value, int64_t capacity) {

@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "graph/onnx/import.h"
@@ -41,6 +42,17 @@ TEST(SymbolicShapes, CapacitiesAreTight) {
   EXPECT_EQ(capacity("y = Slice(kept, four, n)"), Extents{996});
   EXPECT_EQ(capacity("y = Slice(kept, rest, n)"), Extents{1});
   EXPECT_EQ(capacity("t = Tile(kept, four)  s = Concat<axis=0>(n, rest)  y = Reshape(t, s)"), (Extents{1000, 4}));
+}
+
+TEST(SymbolicShapes, DimensionsStaySmallInALongChain) {
+  constexpr int length = 100;
+  std::string nodes = "v0 = Identity(kept)";
+  for (int k = 0; k < length; ++k) nodes += fmt::format(" v{} = Slice(v{}, four, rest)", k + 1, k);
+  const Graph graph = after_filter(nodes + fmt::format(" y = Identity(v{})", length));
+  EXPECT_LT(parts(graph.outputs[0].value.shape()).size(), length);
+  const Array y = evaluate_graph(graph, {counting({1000})})[0];
+  ASSERT_EQ(y.size(), 999 - 5 * length);
+  EXPECT_EQ(y.reals()[0], 1 + 4 * length);
 }
 
 TEST(SymbolicShapes, IndicesThatCannotBeOutOfRangeNeedNoCheck) {
