@@ -125,8 +125,7 @@ Html kernel_curve(const Kernel& kernel) {
   }
   if (!best.empty()) best.push_back({count, best.back().y});
   chart.add_steps(best, "hue1");
-  return element("figure", {},
-                 element("figcaption", {{"title", kernel.description}}, kernel.description) + chart.draw());
+  return element("figure", {}, element("figcaption", {}, kernel.description) + chart.draw());
 }
 
 Html kernel_curves(std::vector<Kernel> kernels) {

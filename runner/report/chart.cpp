@@ -63,7 +63,7 @@ Axis::Axis(std::string title, Scale scale, std::span<const double> values) : tit
     most = std::max(most, value);
   }
   if (most == 0) most = 1;
-  constexpr double narrowest = 0.98;
+  constexpr double narrowest = 0.9;  // Any closer, and two ticks could have the same three digits.
   least = std::min(least, narrowest * most);
   ticks_ = scale == Scale::linear ? linear_ticks(least, most) : logarithmic_ticks(least, most);
 }

@@ -30,9 +30,9 @@ section, .facts > div { min-width: 0; margin-bottom: 16px; padding: 16px 20px; b
 .facts b { display: block; font-size: 24px; color: var(--ink) }
 .pair { grid-template-columns: repeat(auto-fit, minmax(min(440px, 100%), 1fr)) }
 .many { grid-template-columns: repeat(auto-fill, minmax(250px, 1fr)); row-gap: 14px }
-figure { min-width: 0; margin: 0 }
-figcaption, small { display: block; overflow: hidden; font-size: 12px; text-overflow: ellipsis; white-space: nowrap }
-small { color: var(--soft) }
+figure { min-width: 0; margin: 0; align-self: end }
+figcaption, small { font-size: 12px }
+small { display: block; overflow: hidden; color: var(--soft); text-overflow: ellipsis; white-space: nowrap }
 .scroll { overflow-x: auto }
 table { width: 100%; min-width: 760px; border-collapse: collapse }
 th, td { padding: 5px 8px; border-top: 1px solid var(--rule); text-align: left }

@@ -65,6 +65,9 @@ TEST(Axis, ReachesOutToRoundNumbers) {
   EXPECT_THAT(linear.ticks(), ElementsAre(30, 35, 40, 45, 50, 55, 60));
   EXPECT_DOUBLE_EQ(linear.place_of(45), 0.5);
 
+  EXPECT_THAT(Axis("", Axis::Scale::linear, std::vector<double>{120}).ticks(),
+              ElementsAre(108, 110, 112, 114, 116, 118, 120));
+
   const Axis logarithmic("", Axis::Scale::logarithmic, std::vector<double>{0, 3, 7000, INFINITY});
   EXPECT_THAT(logarithmic.ticks(), ElementsAre(1, 10, 100, 1000, 10000));
   EXPECT_DOUBLE_EQ(logarithmic.place_of(100), 0.5);
