@@ -1,5 +1,7 @@
 // The `kiln` program: its commands, their options and their help.
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <functional>
 #include <iostream>
@@ -316,5 +318,7 @@ Exit status: 0 success, 1 bad input, 2 bad usage, 70 a bug in Kiln.)");
 }  // namespace kiln::cli
 
 int main(int argc, char** argv) {
+  // Or freed weights would stay in the heap, and count against the run that follows a compilation.
+  mallopt(M_MMAP_THRESHOLD, 256 << 10);
   return kiln::runner::guarded_main([&] { return kiln::cli::run_program(argc, argv); });
 }

@@ -240,6 +240,14 @@ TEST(ChoosePrecision, HalvesAJoinOnlyIfAllOfItsPartsMayBe) {
   EXPECT_EQ(joined_type("Exp(x)"), float32);
 }
 
+TEST(ChoosePrecision, KeepsScoresThatAreSortedInFloat32) {
+  Snippet snippet = model("c = Conv(x, w)  d = Conv(c, v)  y, order = TopK<axis=1>(d, k)");
+  snippet.initializers.emplace_back("k", integers({2}));
+  const Program program = placed(snippet, in_half());
+  EXPECT_EQ(stored_types(program.steps.at(1)).at(0), float16);
+  EXPECT_EQ(stored_types(program.steps.at(2)).at(0), float32);
+}
+
 TEST(ChoosePrecision, KeepsAnExponentialEpilogueInFloat32) {
   const Program program = placed(model("c = Conv(x, w)  e = Exp(c)  y = GlobalMaxPool(e)"), in_half());
   EXPECT_EQ(stored_types(program.steps.at(1)).at(0), float32);
