@@ -194,6 +194,7 @@ class Merger {
       const Window like = window_of((*launches_)[family.members[0]], i);
       const Window& window = *std::ranges::find_if(windows_, [&](const Window& each) { return each.is_like(like); });
       std::vector<int64_t> offsets;
+      offsets.reserve(family.addresses.size());
       for (const auto& addresses : family.addresses)
         offsets.push_back((addresses[i].offset - window.begin) / window.buffer.type().bytes());
       moves.emplace(own.parameters[i], Move{window.buffer, look_up(offsets, task / own.tasks, places)});
