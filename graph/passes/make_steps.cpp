@@ -2,19 +2,14 @@
 
 #include <algorithm>
 #include <ranges>
+#include <unordered_set>
 
-#include "graph/passes/compose.h"
 #include "graph/passes/homes.h"
+#include "graph/passes/kernel_steps.h"
 #include "graph/passes/scalar_steps.h"
-#include "ir/printer.h"
-#include "ir/routine.h"
-#include "ops/extents.h"
-#include "ops/generic_schedule.h"
 
 namespace kiln {
 namespace {
-
-using Scheduler = std::function<void(Schedule&)>;
 
 class StepMaker {
  public:
@@ -23,14 +18,10 @@ class StepMaker {
       : graph_(graph),
         storage_(storage),
         groups_(groups),
-        gpu_target_(target),
-        cpu_target_(target),
-        packing_(packing),
         program_{.inputs = graph.inputs, .outputs = graph.outputs},
         homes_(graph, storage, program_),
-        scalars_(graph, groups, homes_, program_) {
-    cpu_target_.gpu.reset();
-  }
+        scalars_(graph, groups, homes_, program_),
+        kernels_(graph, storage, target, packing, homes_, scalars_, program_.steps) {}
 
   Program run() && {
     const auto last_on_gpu = std::ranges::find(groups_ | std::views::reverse, Device::gpu, &Group::device);
@@ -49,10 +40,6 @@ class StepMaker {
   }
 
  private:
-  [[nodiscard]] const Target& target_of(Device device) const {
-    return device == Device::gpu ? gpu_target_ : cpu_target_;
-  }
-
   void add_group(const Group& group) {
     const Node& root = graph_.nodes[group.root()];
     if (root.value.element_capacity() == 0 || alias_extent(group)) return;
@@ -60,13 +47,13 @@ class StepMaker {
     const bool is_unbounded = is_reserved(root.value) || std::ranges::any_of(inputs_of(graph_, group), is_reserved);
     if (is_unbounded) scalars_.add_checks_at_once(computed_);
     const size_t first_step = program_.steps.size();
-    if (is_reserved(root.value)) add_reserve(group, storage_.places.of(root.value).owner);
+    if (is_reserved(root.value)) kernels_.add_reserve(group, storage_.places.of(root.value).owner);
     if (group.is_transfer()) {
       add_transfer(group, root.value);
     } else if (root.definition.is_routine()) {
-      add_routine(group, root.value);
+      kernels_.add_routine(group, root.value);
     } else {
-      add_kernels(group, root.value);
+      kernels_.add_kernels(group, root.value);
     }
     if (!is_unbounded) return;
     // Work is counted at capacity, which says nothing here.
@@ -90,29 +77,6 @@ class StepMaker {
     return true;
   }
 
-  /// The runtime multiplies the dimensions, because their product may overflow. Each counts as at least 1, so that an
-  /// index that is clamped to an empty axis stays in the buffer.
-  void add_reserve(const Group& group, const Tensor& owner) {
-    if (!reserved_.insert(owner).second) return;
-    const std::vector<Origin> origins = origins_of(graph_, group);
-    Step step{.failure = origins.empty() ? "an output" : describe(origins.back()),
-              .explanation = {.origins = origins, .output = describe(owner)},
-              .unit_bytes = static_cast<uint64_t>(owner.type().bytes()),
-              .host_kind = Step::Kind::reserve};
-    std::vector<Expr> dimensions;
-    for (const Expr& extent : owner.shape()) dimensions.push_back(max(extent, 1));
-    const Tensor factors = compute({std::ssize(dimensions)}, [&](const Index& i) { return choose(dimensions, i[0]); });
-    add_kernel(factors, factors, nullptr, Device::cpu,
-               {.origins = origins,
-                .implementation = "generic",
-                .reason = "sizes the next result",
-                .fallback = group.fallback});
-    step.operands = {homes_.reserve(owner)};
-    for (size_t d = 0; d < owner.rank(); ++d)
-      step.operands.emplace_back(homes_.of(factors, Device::cpu)).offset += d * int64.bytes();
-    program_.steps.push_back(std::move(step));
-  }
-
   void add_transfer(const Group& group, const Tensor& value) {
     const Tensor source = inputs_of(graph_, group).front();
     const Layout layout = storage_.layouts.of(value);
@@ -133,191 +97,14 @@ class StepMaker {
     program_.steps.push_back(std::move(step));
   }
 
-  void add_routine(const Group& group, const Tensor& value) {
-    auto [output, realisation, explanation] = compose(graph_, group, std::nullopt);
-    const Routine& routine = output.routine();
-    std::unordered_map<Tensor, Location> buffers;
-    const std::vector<Kernel> kernels =
-        routine.build(target_of(group.device), operands_in_buffers(output, group.device, buffers), value);
-    explanation.fallback = group.fallback;
-    for (size_t i = 0; i < kernels.size(); ++i) {
-      explanation.implementation = kernels[i].name;
-      explanation.reason = fmt::format("kernel {} of {} of the routine {}", i + 1, kernels.size(), routine.name);
-      for (const Tensor& temporary : kernels[i].parameters) {
-        if (group.device == Device::cpu && temporary != value && is_reserved(temporary)) add_reserve(group, temporary);
-      }
-      Step step = start_step(value, group.device, explanation);
-      Computation computation{.output = output, .team = kernels[i]};
-      for (const Tensor& tensor : with_extents(kernels[i].parameters, group.device)) {
-        if (const auto buffer = buffers.find(tensor); buffer != buffers.end()) {
-          homes_.keep_alive(buffer->second);
-          computation.parameters.push_back(tensor);
-          step.operands.push_back(buffer->second);
-          step.explanation.bytes += tensor.element_capacity() * tensor.type().bytes();
-        } else {
-          computation.bindings.emplace(tensor, add_parameter(tensor, tensor.name(), computation, step));
-        }
-      }
-      step.computation = std::move(computation);
-      program_.steps.push_back(std::move(step));
-      explanation.flops = 0;
-    }
-  }
-
-  /// A routine's operands as reads of flat buffers, so that its builder can see their strides.
-  std::vector<Tensor> operands_in_buffers(const Tensor& result, Device device,
-                                          std::unordered_map<Tensor, Location>& buffers) {
-    std::vector<Tensor> operands;
-    Bindings bindings;
-    for (const Tensor& operand : result.routine().operands) {
-      for (const Tensor& input : network_of({operand})) {
-        if (!input.is_placeholder() || input.is_extent() || bindings.contains(input)) continue;
-        const auto [binding, location] = homes_.bind(input, input.name(), device);
-        bindings.emplace(input, binding);
-        buffers.emplace(binding.buffer, location);
-      }
-      const Stage stage = inline_stages(operand, bindings).at(operand).stage();
-      operands.push_back(
-          make_tensor(operand.name(), operand.shape(), {stage.axes, read_buffers(stage.value, bindings)}));
-    }
-    return operands;
-  }
-
-  void add_kernels(const Group& group, const Tensor& value) {
-    const Target& target = target_of(group.device);
-    const std::optional<Problem> problem = pose_problem(graph_, storage_, group, target);
-    Composition composition = compose(graph_, group, problem);
-    Explanation& explanation = composition.explanation;
-    explanation.fallback = group.fallback;
-
-    std::vector<Tensor> weights = problem ? problem->primitive.operands : std::vector<Tensor>();
-    Scheduler scheduler;
-    if (const std::optional<Realisation>& realisation = composition.realisation) {
-      for (const Tensor& stage : realisation->prepared) prepare(stage, group.device, explanation);
-      weights.insert(weights.end(), realisation->prepared.begin(), realisation->prepared.end());
-      scheduler = [output = composition.output, schedule = realisation->schedule](Schedule& made) {
-        schedule(made, output);
-      };
-    }
-    if (target.gpu && target.gpu->prefers_half) narrow_weights(weights, explanation);
-    if (composition.realisation) {
-      for (const auto& [stage, schedule] : composition.realisation->earlier) {
-        // The work is counted where it is done.
-        Explanation first = explanation;
-        first.reason = "computes a stage of the next kernel";
-        first.flops = std::min(explanation.flops, count_flops(stage));
-        explanation.flops -= first.flops;
-        add_kernel(stage, stage, schedule, group.device, std::move(first));
-      }
-    }
-    add_kernel(composition.output, value, scheduler, group.device, explanation);
-    homes_.narrow({});
-  }
-
-  void prepare(const Tensor& stage, Device device, const Explanation& user) {
-    const Arrays& constants = homes_.constants();
-    const auto is_known = [&](const Tensor& tensor) { return !tensor.is_placeholder() || constants.contains(tensor); };
-    if (std::ranges::all_of(network_of({stage}), is_known)) {
-      homes_.add_constant(stage, packing_ == Packing::done ? evaluate(stage, constants) : Array());
-    } else {
-      add_kernel(stage, stage, nullptr, device,
-                 {.origins = user.origins,
-                  .implementation = "generic",
-                  .reason = "packs an operand that is not constant",
-                  .fallback = user.fallback});
-    }
-  }
-
-  /// Has the current group's kernels read the constants among `candidates` in half.
-  void narrow_weights(const std::vector<Tensor>& candidates, Explanation& explanation) {
-    std::unordered_set<Tensor> narrowed;
-    bool is_any_unsuited = false;
-    for (const Tensor& tensor : candidates) {
-      const auto weights = homes_.constants().find(tensor);
-      if (weights == homes_.constants().end() || tensor.type() != float32) continue;
-      if (suits_half(weights->second)) {
-        narrowed.insert(tensor);
-      } else {
-        is_any_unsuited = true;
-      }
-    }
-    homes_.narrow(std::move(narrowed));
-    if (is_any_unsuited) explanation.reason += "; its weights stay in float32, being outside float16's range";
-  }
-
-  /// Adds a step that computes the stage `output` into the memory of `value`, generically if there is no `scheduler`.
-  void add_kernel(const Tensor& output, const Tensor& value, const Scheduler& scheduler, Device device,
-                  Explanation explanation) {
-    const auto is_stored = [&](const Tensor& tensor) {
-      return tensor != output &&
-             (tensor.is_placeholder() || homes_.constants().contains(tensor) || homes_.has(tensor, device));
-    };
-    std::vector<Tensor> stored = {value};
-    std::ranges::copy_if(network_of({output}, is_stored), std::back_inserter(stored), is_stored);
-    stored = with_extents(std::move(stored), device);
-
-    Step step = start_step(value, device, std::move(explanation));
-    Computation computation{.output = output};
-    const Binding destination = add_parameter(value, "output", computation, step);
-    computation.bindings.emplace(output, destination);
-    for (const Tensor& input : stored | std::views::drop(1)) {
-      // Parameters may not alias, so an operand that is overwritten is read through the output's.
-      if (storage_.places.of(input) == storage_.places.of(value) && input.shape() == value.shape()) {
-        computation.bindings.emplace(input, destination);
-        step.explanation.bytes += input.element_capacity() * homes_.type_of(input).bytes();
-      } else {
-        computation.bindings.emplace(input, add_parameter(input, input.name(), computation, step));
-      }
-    }
-
-    if (scheduler) {
-      scheduler(computation.schedule);
-    } else {
-      schedule_generically(computation, target_of(device));
-    }
-    step.computation = std::move(computation);
-    program_.steps.push_back(std::move(step));
-  }
-
-  /// Adds the extents that the tensors' offsets depend on, and brings all that a kernel reads to its device.
-  std::vector<Tensor> with_extents(std::vector<Tensor> tensors, Device device) {
-    std::vector<Expr> offsets;
-    for (const Tensor& tensor : tensors) offsets.push_back(storage_.offset(tensor, axes_for(tensor.shape())));
-    for (const Expr& extent : loads_in(offsets)) {
-      if (std::ranges::count(tensors, extent.tensor()) == 0) tensors.push_back(extent.tensor());
-    }
-    for (const Tensor& tensor : tensors) {
-      if (tensor.is_extent() && homes_.has(tensor, other_than(device))) scalars_.fetch(tensor, device);
-    }
-    return tensors;
-  }
-
-  [[nodiscard]] Step start_step(const Tensor& value, Device device, Explanation explanation) const {
-    explanation.output = describe(value, storage_.layouts.of(storage_.places.of(value).owner));
-    if (const Type type = homes_.type_of(value); type != value.type())
-      explanation.output += ", stored as " + to_string(type);
-    return {.explanation = std::move(explanation), .device = device};
-  }
-
-  Binding add_parameter(const Tensor& tensor, const std::string& name, Computation& computation, Step& step) {
-    const auto [binding, location] = homes_.bind(tensor, name, step.device);
-    computation.parameters.push_back(binding.buffer);
-    step.operands.push_back(location);
-    step.explanation.bytes += tensor.element_capacity() * homes_.type_of(tensor).bytes();
-    return binding;
-  }
-
   const Graph& graph_;
   const StoragePlan& storage_;
   const std::vector<Group>& groups_;
-  const Target& gpu_target_;
-  Target cpu_target_;
-  Packing packing_;
   Program program_;
   Homes homes_;
   ScalarSteps scalars_;
+  KernelSteps kernels_;
   std::unordered_set<Tensor> computed_;
-  std::unordered_set<Tensor> reserved_;
 };
 
 }  // namespace
