@@ -73,9 +73,14 @@ class Batch {
     if (helpers_ > 1) team_.for_each("i", count, [&](const Expr& i) { team_.store(words_, {i}, whole_word(i)); });
 
     const Variable chosen = team_.variable("chosen", 0);
-    team_.repeat("i", 0, count, [&](const Expr& i) {
-      const Expr with_this = chosen || bit_at(i);
-      team_.assign(chosen, select(equal(words_[{i}] && with_this, 0), with_this, chosen));
+    const int64_t run = std::min<int64_t>(width_, 8);  // Words that are fetched together.
+    team_.repeat("run", 0, ceil_divide(count, run), [&](const Expr& number) {
+      for (int64_t step = 0; step < run; ++step) {
+        const Expr i = number * run + step;
+        const Expr with_this = chosen || bit_at(i);
+        team_.assign(chosen,
+                     select(i < count && equal(words_[{min(i, count - 1)}] && with_this, 0), with_this, chosen));
+      }
     });
     team_.for_each("i", count, [&](const Expr& i) {
       const Expr slot = team_.let("slot", greedy_.count + count_bits(chosen && bit_at(i) - 1));

@@ -34,7 +34,7 @@ class Rounds {
   }
 
  private:
-  static constexpr int64_t shortest_slice = 1024;
+  static constexpr int64_t shortest_slice = 256;  ///< One team tests a slice's pairs, so short is cheap.
   static constexpr int64_t most_rounds = 16;
   static constexpr int64_t struck = -1;  ///< In the order, in place of a box that is out.
   /// The columns of `progress_`: how many candidates are settled, and how many boxes kept before and after the last
@@ -101,23 +101,32 @@ class Rounds {
     return std::move(team).finish();
   }
 
+  /// Several lanes share each candidate's tests, because there are seldom enough candidates to fill the device.
   [[nodiscard]] Kernel strike() const {
-    const int64_t lanes = team_lanes(target_, 64);
-    const int64_t blocks = ceil_divide(boxes_.range().max - shortest_slice, lanes);
+    const int64_t lanes = team_lanes(target_);
+    const int64_t helpers = std::min<int64_t>(lanes, 8);
+    const int64_t width = lanes / helpers;
+    const int64_t blocks = ceil_divide(boxes_.range().max - shortest_slice, width);
     Team team(target_, "strike", classes_ * blocks, lanes);
     const Expr group = team.number() / blocks;
+    const Expr first = team.let("first", progress_[{group, settled}] + team.number() % blocks * width);
+    const Expr end = team.let("end", progress_[{group, kept_after}]);
+    const Tensor hits = team.buffer("hits", int32, lanes);
     team.for_lanes([&](const Expr& lane) {
-      const Expr place = team.let("place", progress_[{group, settled}] + team.number() % blocks * lanes + lane);
-      const Expr end = team.let("end", progress_[{group, kept_after}]);
-      team.when(place < boxes_ && end < all_.limit, [&] {
-        team.when(struck < order_[{group, place}], [&] {
-          const Box box = fetch(team, ClassView(all_, group).box(order_[{group, place}]));
-          const Variable is_suppressed = team.variable("is_suppressed", truth(false));
-          kept_of(group).test(team, box, team.let("threshold", all_.overlap_threshold), progress_[{group, kept_before}],
-                              end, 1, is_suppressed);
-          team.when(is_suppressed, [&] { team.store(order_, {group, place}, struck); });
-        });
+      const Expr place = first + lane % width;
+      const Expr number = team.let("number", order_.read_or({group, place}, struck));
+      const Variable is_suppressed = team.variable("is_suppressed", truth(false));
+      team.when(struck < number && end < all_.limit, [&] {
+        kept_of(group).test(team, fetch(team, ClassView(all_, group).box(number)),
+                            team.let("threshold", all_.overlap_threshold),
+                            progress_[{group, kept_before}] + lane / width, end, helpers, is_suppressed);
       });
+      team.store(hits, {lane}, cast(int32, is_suppressed));
+    });
+    team.for_each("i", width, [&](const Expr& i) {
+      Expr any = hits[{i}];
+      for (int64_t helper = 1; helper < helpers; ++helper) any = any || hits[{helper * width + i}];
+      team.when(0 < any, [&] { team.store(order_, {group, first + i}, struck); });
     });
     return std::move(team).finish();
   }
