@@ -187,6 +187,7 @@ void KernelSteps::add_kernel(const Tensor& output, const Tensor& value, const Sc
 
 std::vector<Tensor> KernelSteps::with_extents(std::vector<Tensor> tensors, Device device) {
   std::vector<Expr> offsets;
+  offsets.reserve(tensors.size());
   for (const Tensor& tensor : tensors) offsets.push_back(storage_.offset(tensor, axes_for(tensor.shape())));
   for (const Expr& extent : loads_in(offsets)) {
     if (std::ranges::count(tensors, extent.tensor()) == 0) tensors.push_back(extent.tensor());
