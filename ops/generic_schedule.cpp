@@ -147,6 +147,8 @@ class GenericScheduler {
     int64_t wanted = is_worth_threads(static_cast<int64_t>(operations / 2)) ? 2 * tasks_wanted(target_) : 1;
     for (size_t depth = 0; depth < nest_.loops.size() && wanted > 1; ++depth) {
       const Expr loop = nest_.loops[depth];
+      // Shares of a capacity that is no real bound would leave one task with all the work, and millions of idle trips.
+      if (!computation_.output.has_fixed_shape() && iterations(loop) >= loose_iterations) break;
       if (iterations(loop) > 2 * wanted) {
         const auto parts = stage().split(loop, ceil_divide(iterations(loop), wanted));
         if (loop == tiles) peel_parts(stage(), parts);
@@ -161,6 +163,7 @@ class GenericScheduler {
   }
 
   static constexpr int64_t independent_vectors = 4;
+  static constexpr int64_t loose_iterations = int64_t{1} << 19;
 
   Computation& computation_;
   const Target& target_;

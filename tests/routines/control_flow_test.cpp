@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "graph/program.h"
+#include "ops/extents.h"
+#include "passes/lower.h"
 #include "tests/routines/harness.h"
 
 namespace kiln::test {
@@ -224,6 +226,21 @@ TEST(ControlFlowPlan, BranchesOnlyWhereSpeculationWouldCost) {
   };
   EXPECT_EQ(count_steps(choice("Add"), Step::Kind::branch), 0);
   EXPECT_GT(count_steps(choice("MatMul"), Step::Kind::branch), 0);
+}
+
+TEST(ControlFlowPlan, GivesAValueWithNoBoundOneTask) {
+  const Snippet model =
+      snippet(size_from_data +
+                  std::string("sides = Concat<axis=0>(size, size)  square = Expand(most, sides)  y = Softmax(square)"),
+              {{"x", data(0)}});
+  const Program program = make_program(model.graph(), x86_64_level(3));
+  std::vector<int64_t> tasks;
+  for (const Step& step : program.steps) {
+    if (step.computation && is_reserved(step.computation->output) &&
+        step.computation->output.capacity(0) == unbounded_capacity)
+      tasks.push_back(std::get<Kernel>(lower("kernel", *step.computation)).tasks);
+  }
+  EXPECT_THAT(tasks, AllOf(testing::SizeIs(testing::Ge(2)), testing::Each(1)));
 }
 
 TEST(ControlFlowPlan, RefusesWhatItCannotRun) {
