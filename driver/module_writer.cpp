@@ -1,5 +1,6 @@
 #include "driver/module_writer.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
@@ -191,6 +192,15 @@ void write_module(const ModuleContents& contents, const std::filesystem::path& p
   runner::AtomicFile file(path);
   write_module(contents, [&](Bytes bytes) { file.write(bytes); });
   file.commit();
+}
+
+runtime::Mapping module_image(const ModuleContents& contents) {
+  const Layout layout(contents);
+  runtime::Mapping image(layout.file_bytes());
+  std::byte* end = image.data();
+  layout.write([&](Bytes bytes) { end = std::ranges::copy(bytes, end).out; });
+  image.make_read_only();
+  return image;
 }
 
 std::vector<std::byte> module_bytes(const ModuleContents& contents) {

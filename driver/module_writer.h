@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "driver/module_contents.h"
+#include "runtime/mapping.h"
 
 namespace kiln {
 
@@ -19,6 +20,9 @@ void write_module(const ModuleContents& contents, const ByteSink& sink);
 
 /// Replaces `path` atomically. Throws `runner::Error` if it cannot be written.
 void write_module(const ModuleContents& contents, const std::filesystem::path& path);
+
+/// The file as `runtime::read_image` would give it, with no copy in between.
+runtime::Mapping module_image(const ModuleContents& contents);
 
 /// The file's bytes, for `runtime::Model::load_from_memory`.
 std::vector<std::byte> module_bytes(const ModuleContents& contents);

@@ -66,10 +66,7 @@ void write_boxes(Scene scene, const runtime::Plan& plan, const std::vector<runne
 
 /// The module's bytes, with none of its code loaded: it may be for another machine.
 runtime::Mapping image_of(const ModelArgument& model) {
-  if (!is_module(model.path)) {
-    const std::vector<std::byte> module = module_bytes(compile_with_notes(model.path, compile_options(model)).contents);
-    return runtime::read_image(module.data(), module.size());
-  }
+  if (!is_module(model.path)) return module_image(compile_with_notes(model.path, compile_options(model)).contents);
   refuse_compile_options(model);
   if (model.threads > 0) refuse_for_module("--threads", model.path);
   return runtime::read_image(model.path);

@@ -1,6 +1,7 @@
 #include "driver/cli/model_argument.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <array>
@@ -79,8 +80,8 @@ LoadedModel load_onnx(const ModelArgument& model, const InputArguments& inputs) 
       connect(model, options.target.gpu ? device_of(*options.target.gpu) : abi::Device::cpu);
   if (remote && options.log && options.log->device.empty()) options.log->device = remote->machine().device();
   if (remote && model.threads == 0) options.target.threads = remote->machine().cores;
-  const std::vector<std::byte> module = module_bytes(compile_with_notes(model.path, options).contents);
-  runtime::Mapping image = runtime::read_image(module.data(), module.size());
+  runtime::Mapping image = module_image(compile_with_notes(model.path, options).contents);
+  malloc_trim(0);  // The compiler has freed several copies of the weights, which the heap would otherwise keep.
   return {make_runnable(std::move(image), model.threads, model.device, std::move(remote)), std::move(given)};
 }
 
