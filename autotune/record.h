@@ -47,7 +47,7 @@ struct Record {
 
   Choice choice;                                ///< Of a trial or finalist.
   std::map<std::string, Choice> choices;        ///< Of a verdict: by kernel, those that the model keeps.
-  std::vector<std::array<int64_t, 3>> layouts;  ///< Of a verdict: a layer, and its input's and output's channel blocks.
+  std::vector<std::array<int64_t, 3>> layouts;  ///< Of a verdict: a layer, and whether it reads and writes the other.
 
   runner::Outcome outcome = runner::Outcome::ok;
   std::string detail;

@@ -55,7 +55,7 @@ Html search_curve(const TuningReport& report) {
   if (!points.empty()) points.push_back({std::max(report.seconds, points.back().x), points.back().y});
   Chart chart({"seconds of tuning", linear, seconds}, {"ms", linear, ms});
   chart.add_steps(points, "hue0");
-  return section("Tuning curve", "The sum of the kernels' best times, each measured by itself.", chart.draw());
+  return section("Tuning curve", "The model's time, less what its kernels have gained by themselves.", chart.draw());
 }
 
 /// For each trial that has a prediction: the percentage of such trials that scored lower, and its speed as a percentage

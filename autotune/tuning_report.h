@@ -29,7 +29,7 @@ struct TuningReport {
     std::vector<Trial> trials;  ///< In order.
   };
 
-  /// The sum of the kernels' best times, at some moment of the search.
+  /// The model's estimated time, at some moment of the search.
   struct Moment {
     double seconds = 0;
     double ms = 0;

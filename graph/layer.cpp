@@ -107,7 +107,6 @@ std::string Layer::description() const {
     if (std::ranges::count(operators, origin.op_type) == 0) operators.push_back(origin.op_type);
   }
   if (operators.empty()) operators = {"copy"};
-  operators.front() += describe_window(primitive());
 
   const auto sizes_of = [&](const Tensor& value) {
     const int64_t block = layouts_.of(value).block;
@@ -115,7 +114,8 @@ std::string Layer::description() const {
                        1 < block && block < value.capacity(1) ? fmt::format(" by {}", block) : "");
   };
   const Tensor input = primitive() != nullptr ? primitive()->operands[0] : boundary_of(graph_, group_).front();
-  return fmt::format("{}: {} -> {}", fmt::join(operators, ", "), sizes_of(input), sizes_of(result()));
+  return fmt::format("{}{}: {} -> {}", fmt::join(operators, "+"), describe_window(primitive()), sizes_of(input),
+                     sizes_of(result()));
 }
 
 std::vector<std::pair<std::string_view, Offer>> Layer::offers() const {

@@ -23,7 +23,7 @@ class Layer {
 
   /// All that its kernels depend on, as text: stages, shapes, types and offsets, but no name and no weight.
   [[nodiscard]] std::string structure() const;
-  /// For example "Conv 3x3/2, Relu: 1x64x56x56 -> 1x128x28x28".
+  /// For example "Conv+Relu 3x3/2: 1x64x56x56 -> 1x128x28x28".
   [[nodiscard]] std::string description() const;
 
   /// By implementation, leaving out those that refuse.

@@ -76,7 +76,7 @@ class Tuning {
       search();
       tuner_.time_finalists(all_uses(), workshop_.budget.seconds() - seconds_to_judge());
       if (!options_.shard && !autotune::Budget::is_interrupted())
-        verdict = whole_.judge(contenders_, options_.tunes_layouts, workshop_.budget.seconds());
+        verdict = whole_.judge(contenders_, options_.tunes_layouts, last_deadline());
     }
     report(verdict);
     return {std::move(report_), tuner_.trials(), std::move(verdict)};
@@ -126,6 +126,13 @@ class Tuning {
     const double seconds = workshop_.budget.seconds();
     // However cheap it is, a few percent of the budget buy a surer verdict.
     return std::clamp(whole_.seconds_to_judge(contenders_.size()), 0.02 * seconds, 2 * largest_reserve * seconds);
+  }
+
+  /// A search that has tried everything leaves more time than is of any use.
+  [[nodiscard]] double last_deadline() const {
+    const autotune::Budget& budget = workshop_.budget;
+    if (!std::ranges::all_of(all_uses(), &TunedKernel::is_finished, &KernelUse::kernel)) return budget.seconds();
+    return std::min(budget.seconds(), budget.spent() + 1 + whole_.seconds_to_judge(contenders_.size()));
   }
 
   [[nodiscard]] KernelUses all_uses() const {

@@ -48,8 +48,9 @@ double ms_in_place(const KernelUse& use, const std::vector<std::vector<Origin>>&
 WholeModel::WholeModel(const FusedModel& fused, std::string name, std::vector<runner::GivenTensor> inputs,
                        Workshop& workshop)
     : fused_(fused), name_(std::move(name)), key_(model_key(fused, workshop.target)), workshop_(workshop) {
-  const runtime::Stopwatch stopwatch;
+  runtime::Stopwatch stopwatch;
   standard_ = build({});
+  compile_seconds_ = stopwatch.lap();
   const runtime::Mapping image = runtime::read_image(standard_.image->data(), standard_.image->size());
   inputs_ =
       runner::match_inputs(runtime::read_plan(image).inputs, std::move(inputs), runner::MissingInputs::synthesize);
@@ -61,12 +62,13 @@ WholeModel::WholeModel(const FusedModel& fused, std::string name, std::vector<ru
                      "--timeout");
   }
   const double running = 2 * least_rounds * default_ms() / 1e3;
-  build_seconds_ = std::max(stopwatch.seconds() - running, 0.0);
+  load_seconds_ = std::max(stopwatch.seconds() - running, 0.0);
 }
 
 double WholeModel::seconds_to_judge(size_t contenders) const {
   const auto count = static_cast<double>(contenders);
-  return (2 * count + 1) * build_seconds_ + (count + 1) * 2 * wanted_rounds * default_ms() / 1e3;
+  return 2 * count * compile_seconds_ + (count + 3) * load_seconds_ +
+         (count + 1) * 2 * wanted_rounds * default_ms() / 1e3;
 }
 
 WholeModel::Build WholeModel::build(Plan plan) const {
@@ -98,11 +100,12 @@ std::vector<runner::Measurement> WholeModel::race(const std::vector<Build>& buil
   return workshop_.pool.measure(experiment);
 }
 
-std::vector<WholeModel::Build> WholeModel::keep_what_helps(const std::vector<Contender>& contenders, double seconds) {
+std::vector<WholeModel::Build> WholeModel::keep_what_helps(const std::vector<Contender>& contenders, double deadline) {
   std::vector<Build> builds;
   builds.reserve(contenders.size());
   for (const Contender& contender : contenders) builds.push_back(build(plan_from(contender, true)));
   if (autotune::Budget::is_interrupted()) return builds;
+  const double seconds = workshop_.budget.until(deadline - static_cast<double>(builds.size()) * compile_seconds_) / 4;
   const std::vector<runner::Measurement> measurements = race({builds.front()}, seconds, true);
 
   // A kernel that the other contenders share is judged with the first.
@@ -136,18 +139,13 @@ std::optional<Plan> WholeModel::earlier_plan() const {
 
 std::optional<Verdict> WholeModel::judge(const std::vector<Contender>& contenders, bool may_change_layouts,
                                          double deadline) {
-  const autotune::Budget& budget = workshop_.budget;
-  // A search that ran out of candidates leaves more time than is of any use.
-  const double most_seconds = 2 + seconds_to_judge(contenders.size());
-  const auto spare = [&](size_t loads) {
-    return std::clamp(budget.until(deadline) - static_cast<double>(loads) * build_seconds_, 0.0, most_seconds);
-  };
   const std::optional<Plan> earlier = earlier_plan();
   const bool has_earlier = earlier && (may_change_layouts || earlier->layouts.empty());
-  std::vector<Build> builds = keep_what_helps(contenders, spare(2 * contenders.size() + 1) / 4);
+  std::vector<Build> builds = keep_what_helps(contenders, deadline);
   if (has_earlier && std::ranges::count(builds, *earlier, &Build::plan) == 0) builds.push_back(build(*earlier));
   if (autotune::Budget::is_interrupted()) return std::nullopt;
-  const std::vector<runner::Measurement> measurements = race(builds, spare(1), false);
+  const double loading = static_cast<double>(builds.size() + 1) * load_seconds_;
+  const std::vector<runner::Measurement> measurements = race(builds, workshop_.budget.until(deadline - loading), false);
   if (!measurements.front().has_time()) return std::nullopt;
 
   const double default_ms = measurements.front().median_ms;

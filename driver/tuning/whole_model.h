@@ -53,7 +53,7 @@ class WholeModel {
   [[nodiscard]] Build build(Plan plan) const;
   /// The untuned model's measurement comes first.
   std::vector<runner::Measurement> race(const std::vector<Build>& builds, double seconds, bool profile);
-  std::vector<Build> keep_what_helps(const std::vector<Contender>& contenders, double seconds);
+  std::vector<Build> keep_what_helps(const std::vector<Contender>& contenders, double deadline);
   [[nodiscard]] std::optional<Plan> earlier_plan() const;
   void log(const Verdict& verdict);
 
@@ -64,7 +64,8 @@ class WholeModel {
   Workshop& workshop_;
   Build standard_;
   runner::Measurement first_;
-  double build_seconds_ = 0;  ///< To compile a module, send it and load it.
+  double compile_seconds_ = 0;
+  double load_seconds_ = 0;  ///< To send a module and load it.
 };
 
 }  // namespace kiln::tuning
