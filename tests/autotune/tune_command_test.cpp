@@ -1,0 +1,200 @@
+// `kiln tune` and `--log`, as a user would run them. Nothing here depends on which schedule is faster.
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <functional>
+#include <iterator>
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "autotune/log.h"
+#include "driver/tuning/layer_task.h"
+#include "runtime/opencl/devices.h"
+#include "tests/autotune/small_network.h"
+#include "tests/autotune/workers.h"
+
+namespace kiln::tuning {
+namespace {
+
+using autotune::Record;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+
+/// A pooling, whose space is so small that a search ends by exhausting it, however fast the machine is.
+test::Snippet pooling() {
+  return {17, "y = MaxPool<kernel_shape=[2,2]>(x)", {{"x", test::random_floats({1, 8, 5, 5}, 1)}}};
+}
+
+class TuneCommandTest : public testing::Test {
+ protected:
+  /// Runs a shell script in the model's folder. Returns all that it prints, and then its status.
+  [[nodiscard]] std::string shell(const std::string& script) const {
+    const std::string command = fmt::format("cd '{}' && PATH=\"$(dirname '{}'):$PATH\" && {{ {}\n}} >said 2>&1",
+                                            model->folder().string(), KILN_PROGRAM, script);
+    const int status = std::system(command.c_str());
+    std::ifstream said(model->folder() / "said");
+    return std::string(std::istreambuf_iterator(said), {}) + fmt::format("status {}", WEXITSTATUS(status));
+  }
+
+  [[nodiscard]] std::string tune(const std::string& options = "") const { return shell(tuning + options); }
+  [[nodiscard]] std::string compile(const std::string& options = "") const {
+    return shell("kiln compile model.onnx -o model.kiln --log log.jsonl --require-tuned " + options);
+  }
+
+  void SetUp() override { use(pooling()); }
+
+  void use(const test::Snippet& snippet) {
+    const std::string shape = to_string(snippet.inputs.front().second.shape());
+    model = std::make_unique<test::ModelFile>(
+        snippet.opset, fmt::format("(float{} x) => (float y) {{ {} }}", shape, snippet.nodes), snippet.initializers);
+  }
+
+  [[nodiscard]] std::filesystem::path log() const { return model->folder() / "log.jsonl"; }
+  [[nodiscard]] std::vector<Record> records(Record::Kind kind) const {
+    std::vector<Record> all = autotune::read_log(log()).records;
+    std::erase_if(all, [&](const Record& record) { return record.kind != kind; });
+    return all;
+  }
+
+  void rewrite_log(const std::function<void(Record&)>& change) const {
+    std::vector<Record> all = autotune::read_log(log()).records;
+    std::filesystem::remove(log());
+    autotune::LogWriter writer(log());
+    for (Record& record : all) {
+      change(record);
+      writer.append(record);
+    }
+  }
+
+  void expect_no_trial_twice() const {
+    std::set<std::pair<autotune::Key, autotune::Choice>> seen;
+    for (const Record& trial : records(Record::Kind::trial))
+      EXPECT_TRUE(seen.emplace(trial.key, trial.choice).second) << describe(trial.choice);
+  }
+
+  /// Starts a long search, and sends it a signal once it has logged some trials.
+  [[nodiscard]] std::string signal_a_search(const std::string& signal) const {
+    return shell(fmt::format(R"(touch log.jsonl; lines=$(($(wc -l <log.jsonl) + 3)); {} & search=$!
+        while [ $(wc -l <log.jsonl) -lt $lines ] && kill -0 $search; do sleep 0.02; done
+        kill -{} $search; wait $search)",
+                             tuning, signal));
+  }
+
+  const std::string tuning = "kiln tune model.onnx --log log.jsonl --budget 1h ";
+  std::unique_ptr<test::ModelFile> model;
+};
+
+auto ends_with_status(int status) { return testing::EndsWith(fmt::format("status {}", status)); }
+auto says(const std::string& text, int status = 0) { return AllOf(HasSubstr(text), ends_with_status(status)); }
+
+TEST_F(TuneCommandTest, TunesTimesTheWholeModelAndCompilesWhatItKept) {
+  ASSERT_THAT(tune("--report report.html"), says("whole model:"));
+  EXPECT_THAT(shell("grep -c MaxPool report.html"), ends_with_status(0));
+  for (const Record& trial : records(Record::Kind::trial)) EXPECT_TRUE(has_time(trial.outcome)) << trial.detail;
+  ASSERT_THAT(compile(), says("1 of 1 kernels are tuned"));
+
+  // The verdict decides, whatever the trials say, and `kiln log best` keeps it.
+  const autotune::Choice slowest = std::ranges::max(records(Record::Kind::trial), {}, &Record::ms).choice;
+  rewrite_log([&](Record& record) {
+    for (auto& [key, choice] : record.choices) choice = slowest;
+  });
+  ASSERT_THAT(shell("kiln log best log.jsonl -o best.jsonl && kiln inspect model.onnx --log best.jsonl --json >plan"),
+              ends_with_status(0));
+  const nlohmann::json steps = nlohmann::json::parse(std::ifstream(model->folder() / "plan"))["steps"];
+  const auto tuned = std::ranges::find_if(steps, [](const nlohmann::json& step) { return step["tuned"] == true; });
+  ASSERT_NE(tuned, steps.end());
+  EXPECT_EQ((*tuned)["knobs"], nlohmann::json(slowest.knobs));
+}
+
+TEST_F(TuneCommandTest, ResumesAfterBeingKilledOrInterrupted) {
+  use(test::one_convolution());
+  ASSERT_THAT(signal_a_search("KILL"), ends_with_status(128 + 9));
+  const size_t survivors = records(Record::Kind::trial).size();
+  std::ofstream(log(), std::ios::app) << R"({"kiln_log":1,"ki)";
+
+  EXPECT_THAT(signal_a_search("TERM"), AllOf(HasSubstr(fmt::format("the log has {} trial(s)", survivors)),
+                                             HasSubstr("unfinished"), says("interrupted")));
+  EXPECT_GT(records(Record::Kind::trial).size(), survivors);
+  expect_no_trial_twice();
+  EXPECT_THAT(compile(), says("not timed in the whole model"));
+}
+
+TEST_F(TuneCommandTest, GoesOnWhenARunnerDies) {
+  // The first worker is killed once there are two trials.
+  std::ofstream(model->folder() / "flaky.sh") << fmt::format(R"(
+      if mkdir started 2>/dev/null; then
+        (until [ $(cat log.jsonl | wc -l) -ge 2 ]; do sleep 0.01; done; kill -9 $$) </dev/null >/dev/null 2>&1 &
+      fi
+      exec {})",
+                                                             fixture::worker());
+  EXPECT_THAT(tune("--runner 'sh flaky.sh' --no-graph-tuner"), AllOf(HasSubstr("warning: "), says("whole model:")));
+  EXPECT_EQ(records(Record::Kind::trial).size(),
+            make_task(test::layers_of(pooling(), x86_64_level(2)).at(0)).space.size());
+}
+
+TEST_F(TuneCommandTest, UsesNoRecordFromAnotherDeviceOrThreadCountOrTarget) {
+  ASSERT_THAT(tune("--threads 1"), ends_with_status(0));
+  EXPECT_THAT(compile("--threads 3"), says("the records are for --threads 1", 1));
+  EXPECT_THAT(compile("--threads 1 --target opencl"), says("the records are for --target x86-64", 1));
+
+  rewrite_log([](Record& record) { record.key.device = "Other board"; });
+  EXPECT_THAT(compile("--threads 1"), AllOf(HasSubstr("0 of 1 kernels"), says("from 'Other board'", 1)));
+  EXPECT_THAT(shell("kiln inspect model.onnx --log log.jsonl --threads 1"),
+              AllOf(says("0 of 1"), Not(HasSubstr(": tuned\n"))));
+  EXPECT_THAT(compile("--threads 1 --log-device Other"), says("1 of 1 kernels are tuned for 'Other board'"));
+  EXPECT_THAT(tune("--threads 1"), says("the log has 0 trial(s)"));
+}
+
+TEST_F(TuneCommandTest, ReportsStaleRecordsAndNeverAppliesThem) {
+  ASSERT_THAT(tune(), ends_with_status(0));
+  const std::vector<std::pair<std::string, std::function<void(autotune::Choice&)>>> changes = {
+      {"loops have changed", [](autotune::Choice& choice) { choice.loops = "0"; }},
+      {"pixels=99 is not offered", [](autotune::Choice& choice) { choice.knobs["pixels"] = 99; }},
+      {"no knob 'ancient'", [](autotune::Choice& choice) { choice.knobs["ancient"] = 1; }},
+      {"'ancient' is not offered", [](autotune::Choice& choice) { choice.implementation = "ancient"; }}};
+  for (const auto& change : changes) {
+    rewrite_log([&](Record& record) {
+      if (record.kind != Record::Kind::verdict) change.second(record.choice);
+      for (auto& [key, choice] : record.choices) change.second(choice);
+    });
+    EXPECT_THAT(compile(), AllOf(HasSubstr("0 of 1 kernels"), says(change.first, 1)));
+  }
+  EXPECT_THAT(tune(), says("stale record(s)"));
+  EXPECT_THAT(compile(), says("1 of 1 kernels"));
+}
+
+TEST_F(TuneCommandTest, ShardsTogetherCoverEveryKernelOnce) {
+  use({17, "p = MaxPool<kernel_shape=[2,2]>(x)  y = AveragePool<kernel_shape=[2,2]>(p)", pooling().inputs});
+  ASSERT_THAT(tune("--shard 1/2"), says("tuning 1 kernel(s)"));
+  EXPECT_THAT(compile(), AllOf(HasSubstr("1 of 2 kernels"), says("there is no record", 1)));
+  ASSERT_THAT(tune("--shard 2/2"), says("tuning 1 kernel(s)"));
+  EXPECT_THAT(compile(), says("2 of 2 kernels"));
+  expect_no_trial_twice();
+}
+
+TEST_F(TuneCommandTest, RefusesBadOptionsBeforeItStarts) {
+  const std::string start = "kiln tune model.onnx --log log.jsonl ";
+  for (const std::string options : {"--budget 10d", "--budget 0", "--budget nan", "--timeout -1", "--shard 0/2",
+                                    "--shard 3/2", "--shard 1", "--report log.jsonl"})
+    EXPECT_THAT(shell(start + options), says("error: " + options.substr(0, options.find(' ')), 2));
+  EXPECT_THAT(shell(start + "--report absent/page.html"), says("cannot write", 1));
+  EXPECT_THAT(shell("kiln compile model.onnx -o model.kiln --require-tuned"), says("--log", 2));
+  EXPECT_FALSE(std::filesystem::exists(log()));
+}
+
+TEST_F(TuneCommandTest, TunesForOpenCl) {
+  if (runtime::opencl::list_devices().devices.empty()) GTEST_SKIP() << "there is no OpenCL device";
+  use({17, "y = MaxPool<kernel_shape=[1,2]>(x)", {{"x", test::random_floats({1, 4, 2, 2}, 1)}}});
+  ASSERT_THAT(tune("--target opencl"), says("whole model:"));
+  for (const Record& trial : records(Record::Kind::trial)) EXPECT_TRUE(has_time(trial.outcome)) << trial.detail;
+  EXPECT_THAT(compile("--target opencl"), says("1 of 1 kernels"));
+}
+
+}  // namespace
+}  // namespace kiln::tuning
