@@ -8,7 +8,7 @@ option(KILN_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 include(cmake/Setup.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder ir passes ops graph codegen runtime runner autotune driver)
+foreach(folder ir passes ops graph codegen runtime runner autotune driver bench)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
