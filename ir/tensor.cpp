@@ -111,7 +111,7 @@ Expr run_time_extent(std::string name, int64_t capacity) {
 }
 
 Expr make_extent(const Expr& value, int64_t capacity, std::string name) {
-  const Expr clamped = clamp(value, 0, capacity);
+  Expr clamped = clamp(value, 0, capacity);
   if (clamped.range().is_point()) return clamped.range().min;
   if (!reads_data(clamped)) return clamped;
   return make_tensor({.name = std::move(name),

@@ -80,6 +80,7 @@ std::vector<Expr> Call::list_input(size_t position) {
   const int64_t length = fixed_extent(volume(value.shape()));
   expect(length <= most_entries, "input {} is {}, which is too long for a list", position, describe(value));
   std::vector<Expr> elements;
+  elements.reserve(length);
   for (int64_t k = 0; k < length; ++k) {
     elements.push_back(widened(knowledge_->element(value, Index(value.rank(), k))));
   }

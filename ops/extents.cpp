@@ -118,7 +118,7 @@ Expr greater(const Expr& a, const Expr& b) {
 Expr as_extent(const Expr& value) {
   if (const auto known = value.as_integer()) return std::max<int64_t>(*known, 0);
   const bool is_dimension = value.range().min >= 0 && value.range().max <= max_tensor_elements && !reads_data(value);
-  const Expr extent =
+  Expr extent =
       is_dimension ? value : make_extent(value, std::clamp<int64_t>(value.range().max, 0, unbounded_capacity));
   // Every kernel works out its own dimensions, so in a long chain of operators they must not keep growing.
   constexpr int64_t most_depth = 24;
