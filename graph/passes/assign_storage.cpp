@@ -99,6 +99,8 @@ void reuse_operands(const Graph& graph, const Layouts& layouts, const std::vecto
     for (const Tensor& operand : aligned_operands(graph, group)) {
       if (!unshared.contains(operand) || last_user.at(operand) != &group) continue;
       if (operand.type() != result.type() || layouts.of(operand) != layouts.of(result)) continue;
+      // The operand is read through the result's buffer, and would be taken to have its range.
+      if (!result.range().contains(operand.range())) continue;
       places.set(result, places.of(operand));
       break;
     }

@@ -141,6 +141,19 @@ TEST(AssignStorage, KeepsAnOperandThatIsStillNeeded) {
   EXPECT_FALSE(overwrites(by_a_later_kernel.steps.at(1), by_a_later_kernel.steps.at(0)));
 }
 
+TEST(AssignStorage, KeepsAnOperandWhoseRangeIsWiderThanTheResults) {
+  // Detectors take a label from the position of a score in this way.
+  for (const char* narrowing : {"Mod", "Min", "Div"}) {
+    SCOPED_TRACE(narrowing);
+    program_of({17,
+                fmt::format("i = ArgMax(x)  v = GatherElements(x, i)  r = {}(i, classes)  y = Neg(r)  z = Mul(r, r)",
+                            narrowing),
+                {{"x", random_floats({12, 5}, 1)}},
+                {{"classes", integers({3})}}},
+               "v y z");
+  }
+}
+
 TEST(MakeSteps, ChecksIndicesBeforeTheyAreUsed) {
   const Program program = program_of({17, "y = Gather(x, i)", {{"x", counting({3})}, {"i", integers({2, -1})}}});
   ASSERT_EQ(program.steps.size(), 3);
