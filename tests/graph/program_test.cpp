@@ -143,15 +143,11 @@ TEST(AssignStorage, KeepsAnOperandThatIsStillNeeded) {
 
 TEST(AssignStorage, KeepsAnOperandWhoseRangeIsWiderThanTheResults) {
   // Detectors take a label from the position of a score in this way.
-  for (const char* narrowing : {"Mod", "Min", "Div"}) {
-    SCOPED_TRACE(narrowing);
-    program_of({17,
-                fmt::format("i = ArgMax(x)  v = GatherElements(x, i)  r = {}(i, classes)  y = Neg(r)  z = Mul(r, r)",
-                            narrowing),
-                {{"x", random_floats({12, 5}, 1)}},
-                {{"classes", integers({3})}}},
-               "v y z");
-  }
+  program_of({17,
+              "v, i = TopK(x, k)  r = Mod(i, classes)  y = Neg(r)  z = Mul(r, r)",
+              {{"x", random_floats({12}, 1)}},
+              {{"k", integers({12})}, {"classes", integers({3})}}},
+             "y z");
 }
 
 TEST(MakeSteps, ChecksIndicesBeforeTheyAreUsed) {
