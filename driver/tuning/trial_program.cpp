@@ -18,6 +18,8 @@ using Space = Location::Space;
 constexpr uint64_t most_swept_bytes = uint64_t{64} << 20;
 constexpr int64_t sweep_parts = 64;
 constexpr int64_t sweep_width = 32;
+/// On each side of a result. They are checked with it, so that a store that strays shows as a wrong answer.
+constexpr int64_t margin_elements = 4 * gpu_operand_alignment;
 
 /// A hash of a position, as a real between -1 and 1.
 Expr noise(const Expr& position, int64_t seed) {
@@ -52,7 +54,13 @@ class TrialMaker {
     used_bytes_ = 0;
     homes_.clear();
     TrialSteps trial{.first = program().steps.size()};
-    for (const Computation& kernel : kernels) homes_[kernel.output] = allocate(kernel.parameters.front());
+    const Tensor result = with_margins(kernels.back().parameters.front());
+    const Location result_home = allocate(result);
+    homes_[kernels.back().output] = {result_home.space, 0,
+                                     result_home.offset + margin_elements * result.type().bytes()};
+    for (const Computation& kernel : kernels) {
+      if (!homes_.contains(kernel.output)) homes_[kernel.output] = allocate(kernel.parameters.front());
+    }
     for_each_operand(kernels, [&](const Tensor& tensor, const Binding& binding) {
       if (!tensor.is_placeholder() || layer_.constants().contains(tensor)) provide_constant(tensor, binding);
     });
@@ -60,8 +68,7 @@ class TrialMaker {
     for_each_operand(kernels, [&](const Tensor& tensor, const Binding& binding) {
       fill(binding.buffer, homes_[tensor] = allocate(binding.buffer), seed_of(tensor));
     });
-    const Computation& last = kernels.back();
-    fill(last.parameters.front(), homes_.at(last.output), 0);
+    fill_within_margins(result, result_home);
 
     for (const Computation& kernel : kernels) {
       std::vector<Location> operands = {homes_.at(kernel.output)};
@@ -70,7 +77,7 @@ class TrialMaker {
       trial.timed.push_back(program().steps.size() - trial.first);
       add_step(kernel, std::move(operands), "candidate");
     }
-    copy_out(last.parameters.front(), homes_.at(last.output));
+    copy_out(result, result_home);
     trial.end = program().steps.size();
     result_.trials.push_back(std::move(trial));
   }
@@ -81,6 +88,10 @@ class TrialMaker {
   static Shape ballast_shape(uint64_t network_bytes) {
     const auto elements = static_cast<int64_t>(std::min(network_bytes, most_swept_bytes)) / float32.bytes();
     return {sweep_parts, std::max<int64_t>(elements / (sweep_parts * sweep_width), 1), sweep_width};
+  }
+
+  static Tensor with_margins(const Tensor& buffer) {
+    return placeholder("guarded", buffer.type(), {buffer.element_capacity() + 2 * margin_elements}, buffer.range());
   }
 
   static Tensor tensor_in(const Tensor& buffer, const Computation& kernel) {
@@ -148,6 +159,16 @@ class TrialMaker {
 
   void fill(const Tensor& buffer, const Location& location, int64_t seed) {
     add_helper(made_up(buffer, seed), whole(buffer), location);
+  }
+
+  /// The margins get zeros, because the tolerance grows with the largest value.
+  void fill_within_margins(const Tensor& buffer, const Location& location) {
+    const Tensor values = made_up(buffer, 0);
+    const Tensor padded = compute(buffer.shape(), [&](const Index& i) {
+      const Expr is_within = i[0] >= margin_elements && i[0] < buffer.element_capacity() - margin_elements;
+      return select(is_within, values[i], cast(values.type(), 0));
+    });
+    add_helper(padded, whole(buffer), location);
   }
 
   void copy_out(const Tensor& buffer, const Location& location) {

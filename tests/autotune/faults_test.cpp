@@ -79,5 +79,36 @@ TEST(Faults, AreLoggedAndNeverChosenOrTriedAgainAndTheSearchGoesOn) {
   EXPECT_EQ(logged, faults);
 }
 
+TEST(Faults, IncludeARightAnswerWithAStoreJustOutsideIt) {
+  const test::Snippet snippet = test::one_convolution();
+  const test::ModelFile folder = snippet.file();
+  const Layer layer = test::layers_of(snippet, x86_64_level(2)).at(0);
+  autotune::Task task = make_task(layer);
+  std::map<int64_t, int64_t> strays = {{1, -1}, {2, layer.result().element_capacity()}};
+  std::vector<autotune::Proposal> proposals;
+  for (const int64_t unroll : {4, 1, 2}) {
+    proposals.push_back({{task.space.standard()}});
+    proposals.back().point.choice.knobs.at("unroll") = unroll;
+  }
+  task.computations = [&, sound = task.computations](const autotune::Choice& choice) {
+    auto computations = std::get<std::vector<Computation>>(sound(choice));
+    const auto stray = strays.find(choice.knobs.at("unroll"));
+    if (stray == strays.end()) return computations;
+    computations.push_back(computations.back());
+    replace_body(computations.back(), [&](Team& team, const Tensor& output) {
+      team.store(output, {team.variable("stray", stray->second, {0, 1})}, 1);
+    });
+    return computations;
+  };
+
+  const autotune::Budget budget(1e6);
+  autotune::RunnerPool pool({fixture::worker()}, {});
+  Workshop workshop(layer.target(), pool, budget, folder.folder() / "log.jsonl");
+  TunedKernel(layer, task, 1 << 20, workshop).measure(proposals, false, budget.seconds());
+  const auto ended = [](Outcome outcome) { return testing::Field(&Record::outcome, outcome); };
+  EXPECT_THAT(workshop.log.records,
+              testing::ElementsAre(ended(Outcome::ok), ended(Outcome::wrong), ended(Outcome::wrong)));
+}
+
 }  // namespace
 }  // namespace kiln::tuning
