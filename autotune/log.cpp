@@ -95,6 +95,12 @@ std::pair<Record::Kind, double> merit(const Record& record) {
   return {record.kind, has_gain ? *record.default_ms / record.ms : -record.ms};
 }
 
+/// One search may log two verdicts within a second, the faster last, and a merge may swap them.
+bool supersedes(const Record& record, const Record& held) {
+  if (record.time != held.time) return record.time > held.time;
+  return record.kind != Record::Kind::verdict || record.ms <= held.ms;
+}
+
 }  // namespace
 
 Log read_log(const std::filesystem::path& path) {
@@ -150,7 +156,7 @@ std::map<Key, const Record*> best_records(std::span<const Record> records) {
     }
     if (record.outcome != runner::Outcome::ok) continue;
     const Record*& held = latest[{record.key, record.choice, record.kind}];
-    if (held == nullptr || record.time >= held->time) held = &record;
+    if (held == nullptr || supersedes(record, *held)) held = &record;
   }
   std::map<Key, const Record*> best;
   for (const auto& [subject, record] : latest) {

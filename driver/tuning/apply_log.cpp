@@ -10,6 +10,7 @@
 
 #include "autotune/log.h"
 #include "driver/tuning/layer_task.h"
+#include "driver/tuning/logged_choice.h"
 #include "driver/tuning/plan.h"
 #include "runner/text.h"
 #include "runner/worker/machine.h"
@@ -41,6 +42,16 @@ std::string choose_device(const LogOptions& options, const std::vector<Record>& 
                    "name exactly one of them, or a part of its name, with --log-device");
 }
 
+/// What a log has for a model's kernels, under one set of layouts.
+struct Match {
+  Plan plan;
+  size_t kernels = 0;
+  size_t varying = 0;
+  size_t newer_records = 0;  ///< Than the verdict that overrules them.
+  bool is_verdict_stale = false;
+  std::map<std::string, std::vector<std::string>> remarks;  ///< With the kernels that each is about.
+};
+
 class Matcher {
  public:
   Matcher(const LogOptions& options, const Target& target)
@@ -49,23 +60,21 @@ class Matcher {
         log_(autotune::read_log(options.path)),
         device_(choose_device(options, log_.records, target)) {}
 
-  std::vector<std::string> run(FusedModel& fused) && {
+  [[nodiscard]] std::vector<std::string> run(FusedModel& fused) const {
     const std::vector<Record> verdicts = own_records(model_key(fused, target_));
     const auto latest = autotune::best_records(verdicts);
-    const Plan logged = latest.empty() ? Plan() : plan_of(*latest.begin()->second);
-
-    Plan plan{logged.layouts};
-    const Layers layers = layers_with(plan.layouts, fused, target_);
-    std::set<std::string> keys;
-    for (const Layer& layer : layers.fixed) {
-      if (!keys.insert(key_of(layer)).second) continue;
-      const autotune::Task task = make_task(layer);
-      if (const std::optional<Choice> choice = choose(task, logged)) plan.choices[task.key] = *choice;
+    Record verdict = latest.empty() ? Record() : *latest.begin()->second;
+    Match match = match_kernels(verdict, fused);
+    if (match.is_verdict_stale && !verdict.layouts.empty()) {
+      // They won together with the schedules, and may be slower than the defaults without them.
+      verdict.layouts.clear();
+      match = match_kernels(verdict, fused);
+      match.is_verdict_stale = true;
     }
-    apply_plan(plan, fused, target_);
+    apply_plan(match.plan, fused, target_);
 
-    std::vector<std::string> notes = explain(plan, keys.size(), layers.varying, !latest.empty());
-    if (options_.is_required && plan.choices.size() < keys.size()) {
+    std::vector<std::string> notes = explain(match, !latest.empty());
+    if (options_.is_required && match.plan.choices.size() < match.kernels) {
       throw InputError(fmt::format("--require-tuned: {}", fmt::join(notes, "\n  ")),
                        "run `kiln tune` with this log and the same options, or leave out --require-tuned");
     }
@@ -81,29 +90,47 @@ class Matcher {
     return records;
   }
 
-  std::optional<Choice> choose(const autotune::Task& task, const Plan& verdict) {
+  [[nodiscard]] Match match_kernels(const Record& verdict, const FusedModel& fused) const {
+    Match match{.plan = {plan_of(verdict).layouts}};
+    const Layers layers = layers_with(match.plan.layouts, fused, target_);
+    std::set<std::string> keys;
+    for (const Layer& layer : layers.fixed) {
+      if (keys.insert(key_of(layer)).second) choose(make_task(layer), verdict, match);
+    }
+    match.kernels = keys.size();
+    match.varying = layers.varying;
+    return match;
+  }
+
+  void choose(const autotune::Task& task, const Record& verdict, Match& match) const {
     std::vector<Record> records = own_records(task.key);
+    const bool is_judged = verdict.choices.contains(task.key);
+    if (is_judged)
+      match.newer_records +=
+          std::ranges::count_if(records, [&](const Record& each) { return each.time > verdict.time; });
     const bool has_records = !records.empty();
     const auto best = [&]() -> std::optional<Choice> {
       const auto found = autotune::best_records(records);
       return found.empty() ? std::nullopt : std::optional(found.begin()->second->choice);
     };
     std::string staleness;
-    std::optional<Choice> choice = verdict.choices.contains(task.key) ? verdict.choices.at(task.key) : best();
+    std::optional<Choice> choice = is_judged ? verdict.choices.at(task.key) : best();
     for (; choice; choice = best()) {
-      const OrRefusal<autotune::Point> point = task.examine_logged(*choice);
-      if (!std::holds_alternative<Refusal>(point)) break;
-      if (staleness.empty()) staleness = std::get<Refusal>(point).reason;
+      const std::optional<std::string> reason = why_stale(*choice, task, records);
+      if (!reason) break;
+      if (staleness.empty()) staleness = *reason;
       std::erase_if(records, [&](const Record& record) { return record.choice == *choice; });
     }
 
+    if (choice) match.plan.choices[task.key] = *choice;
     if (!staleness.empty()) {
+      match.is_verdict_stale |= is_judged;
       const char* const fate = choice ? "the best record is stale, so the next was used" : "not tuned, stale";
-      remarks_[fmt::format("{}: {}", fate, staleness)].push_back(task.description);
+      match.remarks[fmt::format("{}: {}", fate, staleness)].push_back(task.description);
     } else if (!choice) {
-      remarks_["not tuned: " + (has_records ? "every trial failed" : why_absent(task))].push_back(task.description);
+      match.remarks["not tuned: " + (has_records ? "every trial failed" : why_absent(task))].push_back(
+          task.description);
     }
-    return choice;
   }
 
   [[nodiscard]] std::string why_absent(const autotune::Task& task) const {
@@ -120,22 +147,30 @@ class Matcher {
     }
     if (!threads.empty()) return fmt::format("the records are for --threads {}", fmt::join(threads, " or "));
     if (!devices.empty()) return fmt::format("the records are from {} (see --log-device)", quoted(devices));
-    if (targets.contains(target_.name)) return "the records of its shape differ in precision, layout or operations";
+    if (targets.contains(target_.name))
+      return "the records of its shape are for another precision, layout, epilogue or version of Kiln";
     if (!targets.empty()) return fmt::format("the records are for --target {}", fmt::join(targets, " or "));
     return "there is no record";
   }
 
-  [[nodiscard]] std::vector<std::string> explain(const Plan& plan, size_t kernels, size_t varying,
-                                                 bool has_verdict) const {
+  [[nodiscard]] std::vector<std::string> explain(const Match& match, bool has_verdict) const {
+    const Plan& plan = match.plan;
     std::vector<std::string> notes = {fmt::format("{}: {} of {} kernels are tuned for {} with {} thread(s)",
-                                                  options_.path.string(), plan.choices.size(), kernels,
+                                                  options_.path.string(), plan.choices.size(), match.kernels,
                                                   device_.empty() ? target_.name : quoted({device_}), target_.threads)};
     if (!plan.layouts.empty()) notes.front() += fmt::format(", and {} layers change layout", plan.layouts.size());
-    for (const auto& [remark, names] : remarks_) {
+    for (const auto& [remark, names] : match.remarks) {
       const std::string others = names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "";
       notes.push_back(fmt::format("({}){}: {}", names.front(), others, remark));
     }
-    if (varying > 0) notes.push_back(fmt::format("{} layer(s) with run-time sizes cannot be tuned", varying));
+    if (match.varying > 0)
+      notes.push_back(fmt::format("{} layer(s) with run-time sizes cannot be tuned", match.varying));
+    if (match.is_verdict_stale) notes.emplace_back("the verdict is stale, so the layouts are the defaults; tune again");
+    if (match.newer_records > 0) {
+      notes.push_back(
+          fmt::format("{} record(s) are newer than the verdict, and wait for a `kiln tune` that runs to its end",
+                      match.newer_records));
+    }
     if (!has_verdict && !plan.choices.empty())
       notes.emplace_back(
           "these schedules were not timed in the whole model; a `kiln tune` that runs to its end does so");
@@ -148,7 +183,6 @@ class Matcher {
   const Target& target_;
   autotune::Log log_;
   std::string device_;
-  std::map<std::string, std::vector<std::string>> remarks_;  ///< With the kernels that each is about.
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "driver/compile.h"
 #include "driver/module_writer.h"
 #include "driver/tuning/layer_task.h"
+#include "driver/tuning/logged_choice.h"
 #include "runtime/loader.h"
 
 namespace kiln::tuning {
@@ -131,7 +132,7 @@ std::optional<Plan> WholeModel::earlier_plan() const {
   for (const Layer& layer : layers_with(logged.layouts, fused_, workshop_.target).fixed) {
     const auto choice = logged.choices.find(key_of(layer));
     if (choice == logged.choices.end() || valid.choices.contains(choice->first)) continue;
-    if (!std::holds_alternative<Refusal>(make_task(layer).examine_logged(choice->second)))
+    if (!why_stale(choice->second, make_task(layer), workshop_.records_of(choice->first)))
       valid.choices.insert(*choice);
   }
   return valid;

@@ -161,6 +161,9 @@ TEST(BestRecords, TrustFinalistsOverTrialsAndNothingThatEverFailed) {
   EXPECT_EQ(best({finalist(2, 2, 3), finalist(3, 4, 8), finalist(3, 4, 4)}), finalist(2, 2, 3));
   EXPECT_EQ(best({trial(2, 0, Outcome::wrong), trial(1, 3), finalist(2, 2, 3)}), trial(1, 3));
   EXPECT_EQ(best({verdict(7), verdict(9), verdict(8)}), verdict(9));
+  Record faster = verdict(9);
+  faster.ms = 8;
+  EXPECT_EQ(best({faster, verdict(9)}), faster);
 
   Record elsewhere = trial(1, 0.1);
   elsewhere.key.threads = 8;
