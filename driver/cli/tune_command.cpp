@@ -5,6 +5,7 @@
 #include <charconv>
 #include <iostream>
 #include <map>
+#include <system_error>
 
 #include "driver/cli/usage_error.h"
 #include "driver/tuning/tune.h"
@@ -20,10 +21,15 @@ void check_files(const TuneArguments& arguments) {
     throw InputError(fmt::format("{}: a .kiln module is already compiled", arguments.model.path.string()),
                      "give the .onnx file");
   }
+  const std::filesystem::path& log = arguments.options.log;
+  if (std::error_code ignored; std::filesystem::is_other(log, ignored)) {
+    throw InputError(fmt::format("--log: {} is a pipe or a device, and a log must be read back", log.string()),
+                     "name a file");
+  }
   if (!arguments.report) return;
   const std::filesystem::path report = std::filesystem::weakly_canonical(std::filesystem::absolute(*arguments.report));
   std::vector<std::filesystem::path> kept = arguments.options.lessons;
-  kept.insert(kept.end(), {arguments.model.path, arguments.options.log});
+  kept.insert(kept.end(), {arguments.model.path, log});
   for (const std::filesystem::path& path : kept) {
     if (std::filesystem::weakly_canonical(std::filesystem::absolute(path)) == report)
       throw UsageError(fmt::format("--report would overwrite {}", path.string()),

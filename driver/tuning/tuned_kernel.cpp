@@ -43,6 +43,8 @@ TunedKernel::TunedKernel(Layer layer, autotune::Task task, uint64_t network_byte
 
 void TunedKernel::resume() {
   std::vector<Record> records = workshop_.records_of(task_.key);
+  // A refusal may have been for want of memory or of a reference, and so is no word on the schedule.
+  std::erase_if(records, [](const Record& record) { return record.outcome == runner::Outcome::refused; });
   std::set<Choice> failed;
   for (const Record& record : records) {
     if (!has_time(record.outcome)) failed.insert(record.choice);

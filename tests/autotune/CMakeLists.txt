@@ -4,4 +4,5 @@ kiln_test(autotune kiln_autotune kiln_driver kiln_test_support fixture_module fm
 add_dependencies(test_autotune faulty_kernels kiln kiln-run)
 set_source_files_properties(workers.cpp PROPERTIES COMPILE_DEFINITIONS
   "FAULTY_KERNELS=\"$<TARGET_FILE:faulty_kernels>\";KILN_RUN=\"$<TARGET_FILE:kiln-run>\"")
-set_source_files_properties(tune_command_test.cpp PROPERTIES COMPILE_DEFINITIONS "KILN_PROGRAM=\"$<TARGET_FILE:kiln>\"")
+set_source_files_properties(ssh_test.cpp tune_command_test.cpp PROPERTIES COMPILE_DEFINITIONS
+  "KILN_PROGRAM=\"$<TARGET_FILE:kiln>\"")

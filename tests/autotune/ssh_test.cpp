@@ -10,11 +10,13 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "autotune/log.h"
 #include "autotune/runner.h"
 #include "runner/files.h"
 #include "runtime/descriptor.h"
 #include "tests/autotune/workers.h"
 #include "tests/runtime/fixture/temporary_directory.h"
+#include "tests/support/model_file.h"
 
 namespace kiln::autotune {
 namespace {
@@ -100,6 +102,17 @@ TEST_F(OverSsh, MeasuresThroughFaultsAndALostConnection) {
   runner::write_file(directory / "flag", "");
   EXPECT_THAT(outcomes_of(runner.measure(experiment_with({"pull_plug"}))), ElementsAre("ok"));
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("the connection closed")));
+}
+
+TEST_F(OverSsh, TunesAModelToItsVerdict) {
+  const test::ModelFile model(17, "(float[1,8,5,5] x) => (float y) { y = MaxPool<kernel_shape=[2,2]>(x) }");
+  runner::write_file(model.folder() / "board.sh", ssh(""));
+  const std::string command = fmt::format("cd '{}' && '{}' tune model.onnx --log log.jsonl --runner 'sh board.sh'",
+                                          model.folder().string(), KILN_PROGRAM);
+  ASSERT_EQ(std::system(command.c_str()), 0);
+  const Log log = read_log(model.folder() / "log.jsonl");
+  ASSERT_GT(log.records.size(), 2);
+  EXPECT_EQ(log.records.back().kind, Record::Kind::verdict);
 }
 
 TEST_F(OverSsh, ExplainsThatATerminalIsInTheWay) {

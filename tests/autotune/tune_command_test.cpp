@@ -169,6 +169,25 @@ TEST_F(TuneCommandTest, ReportsStaleRecordsAndNeverAppliesThem) {
   EXPECT_THAT(compile(), says("1 of 1 kernels"));
 }
 
+TEST_F(TuneCommandTest, TriesAgainWhatTheDeviceRefused) {
+  ASSERT_THAT(tune("--shard 1/1"), ends_with_status(0));
+  const size_t trials = records(Record::Kind::trial).size();
+  rewrite_log([](Record& record) { record.outcome = runner::Outcome::refused; });
+  ASSERT_THAT(tune("--shard 1/1"), ends_with_status(0));
+  EXPECT_EQ(records(Record::Kind::trial).size(), 2 * trials);
+}
+
+TEST_F(TuneCommandTest, MeasuresOtherLayoutsAndTheirReorders) {
+  use({17,
+       "p = MaxPool<kernel_shape=[2,2]>(x)  y = AveragePool<kernel_shape=[2,2]>(p)",
+       {{"x", test::random_floats({1, 32, 3, 3}, 1)}}});
+  ASSERT_THAT(tune(), says("whole model:"));
+  for (const Record& trial : records(Record::Kind::trial)) EXPECT_TRUE(has_time(trial.outcome)) << trial.detail;
+  EXPECT_THAT(shell("kiln log show log.jsonl"),
+              AllOf(HasSubstr("-> 1x32x2x2 by 16"), HasSubstr("copy: 1x32x2x2 by 16")));
+  EXPECT_THAT(compile(), says("2 of 2 kernels"));
+}
+
 TEST_F(TuneCommandTest, ShardsTogetherCoverEveryKernelOnce) {
   use({17, "p = MaxPool<kernel_shape=[2,2]>(x)  y = AveragePool<kernel_shape=[2,2]>(p)", pooling().inputs});
   ASSERT_THAT(tune("--shard 1/2"), says("tuning 1 kernel(s)"));
@@ -185,6 +204,7 @@ TEST_F(TuneCommandTest, RefusesBadOptionsBeforeItStarts) {
     EXPECT_THAT(shell(start + options), says("error: " + options.substr(0, options.find(' ')), 2));
   EXPECT_THAT(shell(start + "--report absent/page.html"), says("cannot write", 1));
   EXPECT_THAT(shell("kiln compile model.onnx -o model.kiln --require-tuned"), says("--log", 2));
+  EXPECT_THAT(shell("mkfifo pipe && kiln tune model.onnx --log pipe"), says("a pipe", 1));
   EXPECT_FALSE(std::filesystem::exists(log()));
 }
 
