@@ -21,7 +21,7 @@ constexpr size_t most_examples = 8000;
 constexpr auto parameters = std::to_array<std::pair<const char*, const char*>>({{"objective", "rank:pairwise"},
                                                                                 {"tree_method", "hist"},
                                                                                 {"max_bin", "64"},
-                                                                                {"max_depth", "5"},
+                                                                                {"max_depth", "4"},
                                                                                 {"eta", "0.15"},
                                                                                 {"min_child_weight", "0.5"},
                                                                                 {"colsample_bytree", "0.6"},

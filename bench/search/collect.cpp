@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <iostream>
-#include <iterator>
 #include <set>
 #include <span>
 #include <string>
@@ -9,6 +8,7 @@
 #include "driver/tuning/layer_task.h"
 #include "driver/tuning/trial_modules.h"
 #include "driver/tuning/workshop.h"
+#include "runner/samples.h"
 
 namespace kiln::bench {
 namespace {
@@ -18,8 +18,11 @@ using autotune::Choice;
 /// As in a network of MobileNetV2's size.
 constexpr uint64_t network_bytes = uint64_t{14} << 20;
 constexpr size_t batch = 25;
-/// Each schedule keeps its best time of several, taken far apart, because other work on a machine only slows it.
-constexpr int passes = 3;
+/// A machine's speed drifts, so a time is the median ratio to the default's in the same round, over passes far apart.
+constexpr size_t heat = 5;
+constexpr int passes = 2;
+constexpr int rounds = 4;
+static_assert(schedules_for_kernel % heat == 0);
 
 /// The default, and then distinct feasible schedules.
 std::vector<Choice> sample(const autotune::Task& task) {
@@ -37,20 +40,23 @@ std::vector<Choice> sample(const autotune::Task& task) {
   return choices;
 }
 
+/// Each has a few schedules, and last the default, with which they take turns.
 std::vector<runner::Experiment> prepare(const Layer& layer, const autotune::Task& task, std::span<const Choice> choices,
                                         const tuning::Workshop& workshop) {
-  std::vector<runner::Experiment> experiments;
-  runner::Image reference;
+  std::vector<runner::Candidate> all;
   for (size_t first = 0; first < choices.size(); first += batch) {
     const std::span part = choices.subspan(first, std::min(batch, choices.size() - first));
     for (const auto& compiled : tuning::compile_trials(layer, task, part, network_bytes)) {
       if (const auto* refusal = std::get_if<Refusal>(&compiled)) fail_internally(refusal->reason);
-      const auto& candidate = std::get<runner::Candidate>(compiled);
-      if (!reference) reference = candidate.image;
-      runner::Experiment& experiment = experiments.emplace_back(workshop.experiment({candidate}, reference));
-      experiment.rounds = 3;
-      experiment.seconds = 0;
+      all.push_back(std::get<runner::Candidate>(compiled));
     }
+  }
+  std::vector<runner::Experiment> experiments;
+  for (auto first = all.begin() + 1; first != all.end(); first += heat) {
+    experiments.push_back(workshop.experiment({first, first + heat}, all.front().image));
+    experiments.back().candidates.push_back(all.front());
+    experiments.back().rounds = rounds;
+    experiments.back().seconds = 0;
   }
   return experiments;
 }
@@ -60,22 +66,33 @@ void collect(const Layer& layer, const autotune::Task& task, tuning::Workshop& w
   const std::vector<Choice> choices = sample(task);
   const std::vector<runner::Experiment> experiments = prepare(layer, task, choices, workshop);
   const double compiling = stopwatch.lap();
-  std::vector<runner::Measurement> best(choices.size());
+
+  runner::Samples default_ms;
+  std::vector<runner::Samples> ratios(choices.size());
+  ratios.front().add(1);
   for (int pass = 0; pass < passes; ++pass) {
     workshop.pool.measure(experiments, [&](size_t index, const std::vector<runner::Measurement>& measurements) {
-      // A failure has no time, so it stays.
-      if (pass == 0 || measurements.front().median_ms < best[index].median_ms) best[index] = measurements.front();
+      for (const runner::Measurement& each : measurements) ensure(each.has_time(), "a schedule failed: " + each.detail);
+      for (size_t round = 0; round < rounds; ++round) {
+        const double yardstick = measurements.back().round_ms.at(round);
+        default_ms.add(yardstick);
+        for (size_t i = 0; i < heat; ++i)
+          ratios[1 + index * heat + i].add(measurements[i].round_ms.at(round) / yardstick);
+      }
       return !autotune::Budget::is_interrupted();
     });
     if (autotune::Budget::is_interrupted()) return;
   }
+  const double scale = default_ms.quantile(0.5);
   for (size_t i = 0; i < choices.size(); ++i) {
-    workshop.append(
-        {.key = workshop.key(task.key), .description = task.description, .choice = choices[i], .ms = best[i].median_ms},
-        best[i]);
+    workshop.append({.key = workshop.key(task.key),
+                     .description = task.description,
+                     .choice = choices[i],
+                     .ms = scale * ratios[i].quantile(0.5)},
+                    {});
   }
-  std::cerr << fmt::format("{}: {:.0f} s to compile, {:.0f} s to measure; {} failed\n", task.description, compiling,
-                           stopwatch.lap(), std::ranges::count(best, false, &runner::Measurement::has_time));
+  std::cerr << fmt::format("{}: {:.0f} s to compile, {:.0f} s to measure\n", task.description, compiling,
+                           stopwatch.lap());
 }
 
 }  // namespace

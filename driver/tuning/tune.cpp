@@ -75,7 +75,9 @@ class Tuning {
     if (!contenders_.front().uses.empty()) {
       search();
       tuner_.time_finalists(all_uses(), workshop_.budget.seconds() - seconds_to_judge());
-      if (!options_.shard && !autotune::Budget::is_interrupted())
+      const bool has_times =
+          std::ranges::any_of(all_uses(), [](const KernelUse& use) { return use.kernel->best().has_value(); });
+      if (has_times && !options_.shard && !autotune::Budget::is_interrupted())
         verdict = whole_.judge(contenders_, options_.tunes_layouts, last_deadline());
     }
     report(verdict);

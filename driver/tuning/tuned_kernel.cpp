@@ -18,9 +18,9 @@ using autotune::Proposal;
 using autotune::Record;
 using autotune::Trial;
 
-constexpr int trial_rounds = 5;
-/// A candidate that starts this much slower than the best is not timed further.
-constexpr double hopeless_ratio = 1.3;
+constexpr int trial_rounds = 4;
+/// A candidate that starts this much slower than the default's latest time is not timed further.
+constexpr double hopeless_ratio = 1.4;
 constexpr size_t finalists = 4;
 constexpr int final_rounds = 11;
 constexpr double never = std::numeric_limits<double>::infinity();
@@ -92,11 +92,11 @@ void TunedKernel::search(size_t count, const autotune::CostModel& model, double 
   }
   std::ranges::move(search_.propose(count - proposals.size(), model), std::back_inserter(proposals));
   is_finished_ = proposals.empty();
-  measure(proposals, true, deadline);
+  measure(proposals, deadline);
   seconds_ += stopwatch.seconds();
 }
 
-void TunedKernel::measure(std::span<const Proposal> proposals, bool cuts_short, double deadline) {
+void TunedKernel::measure(std::span<const Proposal> proposals, double deadline) {
   if (proposals.empty()) return;
   workshop_.show(task_.description);
   std::vector<Choice> choices(proposals.size());
@@ -110,18 +110,36 @@ void TunedKernel::measure(std::span<const Proposal> proposals, bool cuts_short, 
       record(proposals[i], {runner::Outcome::refused, refusal->reason.substr(0, refusal->reason.find('\n'))});
       continue;
     }
-    runner::Experiment experiment = workshop_.experiment({std::get<runner::Candidate>(compiled[i])}, reference_->image);
-    experiment.rounds = trial_rounds;
-    experiment.seconds = 0;
-    if (cuts_short && standard_) experiment.hopeless_ms = hopeless_ratio * search_.leaders(1).front()->ms;
-    experiments.push_back(std::move(experiment));
+    experiments.push_back(trial_of(std::get<runner::Candidate>(compiled[i]), proposals[i].point.choice));
     subjects.push_back(&proposals[i]);
   }
   workshop_.pool.measure(experiments, [&](size_t index, const std::vector<runner::Measurement>& measurements) {
-    record(*subjects[index], measurements.front());
+    record(*subjects[index], without_drift(measurements));
     workshop_.show(task_.description);
     return !is_finished_ && workshop_.budget.until(deadline) > 0;
   });
+}
+
+runner::Experiment TunedKernel::trial_of(const runner::Candidate& candidate, const Choice& choice) const {
+  runner::Experiment experiment = workshop_.experiment({candidate}, reference_->image);
+  // A CPU's speed drifts by more than good schedules differ, so the default runs alongside as a yardstick. A GPU is
+  // steadier, and would have to compile it again.
+  if (!task_.target.gpu && !is_standard(choice, task_.space)) experiment.candidates.push_back(*reference_);
+  experiment.rounds = trial_rounds;
+  experiment.seconds = 0;
+  if (standard_) experiment.hopeless_ms = hopeless_ratio * std::max(yardstick_ms_, standard_->ms);
+  return experiment;
+}
+
+runner::Measurement TunedKernel::without_drift(const std::vector<runner::Measurement>& measurements) {
+  runner::Measurement result = measurements.front();
+  if (measurements.size() == 1 || !standard_ || !result.has_time() || !measurements.back().has_time()) return result;
+  yardstick_ms_ = measurements.back().median_ms;
+  result.median_ms = standard_->ms * compare(result, measurements.back()).ratio;
+  // If either was cut short, one round is too little to make a leader.
+  if (std::ranges::count(measurements, runner::Outcome::hopeless, &runner::Measurement::outcome) > 0)
+    result.median_ms = std::max(result.median_ms, standard_->ms);
+  return result;
 }
 
 std::vector<OrRefusal<runner::Candidate>> TunedKernel::compile(std::vector<Choice> choices) {

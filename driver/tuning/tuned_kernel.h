@@ -28,8 +28,6 @@ class TunedKernel {
 
   /// Proposes, compiles and measures up to `count` candidates. The first ever is the default.
   void search(size_t count, const autotune::CostModel& model, double deadline);
-  /// Each is compiled, checked against the default, timed and logged. No more start after the deadline.
-  void measure(std::span<const autotune::Proposal> proposals, bool cuts_short, double deadline);
   /// Has the search try the leaders of a similar kernel first.
   void imitate(const TunedKernel& other, size_t count);
   /// The least of many noisy times flatters its owner, so the leaders are timed again, in turns with the default.
@@ -51,6 +49,11 @@ class TunedKernel {
 
  private:
   void resume();
+  /// Each is compiled, checked against the default, timed and logged. No more start after the deadline.
+  void measure(std::span<const autotune::Proposal> proposals, double deadline);
+  [[nodiscard]] runner::Experiment trial_of(const runner::Candidate& candidate, const autotune::Choice& choice) const;
+  /// The candidate's time as it would have been when the default was first timed.
+  runner::Measurement without_drift(const std::vector<runner::Measurement>& measurements);
   void observe(const autotune::Trial& trial);
   void record(const autotune::Proposal& proposal, const runner::Measurement& measurement);
   [[nodiscard]] autotune::Record blank_record(autotune::Record::Kind kind, const autotune::Choice& choice) const;
@@ -64,6 +67,7 @@ class TunedKernel {
   autotune::Search search_;
   std::optional<runner::Candidate> reference_;
   std::optional<Best> standard_;
+  double yardstick_ms_ = 0;     ///< The default's latest time.
   std::optional<Best> winner_;  ///< Of the finalists.
   std::vector<autotune::TuningReport::Trial> history_;
   size_t stale_records_ = 0;

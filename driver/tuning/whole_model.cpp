@@ -144,13 +144,15 @@ std::optional<Verdict> WholeModel::judge(const std::vector<Contender>& contender
   const bool has_earlier = earlier && (may_change_layouts || earlier->layouts.empty());
   std::vector<Build> builds = keep_what_helps(contenders, deadline);
   if (has_earlier && std::ranges::count(builds, *earlier, &Build::plan) == 0) builds.push_back(build(*earlier));
+  const Plan untuned = plan_from(contenders.front(), false);
+  std::erase_if(builds, [&](const Build& each) { return each.plan == untuned; });
   if (autotune::Budget::is_interrupted()) return std::nullopt;
   const double loading = static_cast<double>(builds.size() + 1) * load_seconds_;
   const std::vector<runner::Measurement> measurements = race(builds, workshop_.budget.until(deadline - loading), false);
   if (!measurements.front().has_time()) return std::nullopt;
 
   const double default_ms = measurements.front().median_ms;
-  Verdict best{plan_from(contenders.front(), false), default_ms, default_ms};
+  Verdict best{untuned, default_ms, default_ms};
   size_t leader = 0;
   for (size_t i = 1; i < measurements.size(); ++i) {
     if (!measurements[i].has_time()) {
