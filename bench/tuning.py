@@ -32,7 +32,9 @@ def tune(model: Model, log: Path, budget: str, options: list[str]) -> None:
         return
     start = time.monotonic()
     page = log.with_suffix(".html")
-    summary = kiln("tune", model.path, "--input", model.input, "--log", log, "--budget", budget, "--report", page, *options)
+    summary = kiln(
+        "tune", model.path, "--input", model.input, "--log", log, "--budget", budget, "--report", page, *options
+    )
     print(f"{model.name}, in {time.monotonic() - start:.1f} s:\n{summary}", file=sys.stderr)
 
 
