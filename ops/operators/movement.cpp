@@ -39,7 +39,7 @@ Tensor concatenate(Call& call) {
   std::erase_if(parts, [&](const Tensor& part) { return part.extent(axis).is(0); });
   for (Tensor& part : parts) part = fitted(part, with(section, axis, part.extent(axis)));
   if (parts.size() <= 1) return parts.empty() ? first : parts[0];
-  const Tensor joined = call.apply({Concatenation{axis}, parts});
+  Tensor joined = call.apply({Concatenation{axis}, parts});
   if (loads_in({joined.extent(axis)}).size() <= 2) return joined;
 
   // Otherwise every later kernel would read the extents of all the parts.
@@ -66,6 +66,7 @@ Tensor tile(Call& call) {
   call.prefer_constant(1);
   expect(repeats.size() == x.rank(), "the repeats are {}, but the input is {}", describe(repeats), describe(x));
   std::vector<Expr> sizes;
+  sizes.reserve(x.rank());
   for (size_t d = 0; d < x.rank(); ++d) sizes.push_back(volume(checked_shape(call, {repeats[d], x.extent(d)})));
   return compute(checked_shape(call, sizes), [&](Index i) {
     for (size_t d = 0; d < i.size(); ++d) {

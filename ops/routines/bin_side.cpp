@@ -1,5 +1,7 @@
 #include "ops/routines/bin_side.h"
 
+#include <utility>
+
 namespace kiln {
 namespace {
 
@@ -13,8 +15,8 @@ Expr whole(const Expr& number, const Expr& most) { return clamp(cast(int64, cast
 }  // namespace
 
 BinSide::BinSide(Team& team, const RoiAlignment& alignment, const Expr& from, const Expr& to, const Expr& bin,
-                 int64_t bins, const Expr& pixels)
-    : team_(team), type_(from.type()), pixels_(pixels) {
+                 int64_t bins, Expr pixels)
+    : team_(team), type_(from.type()), pixels_(std::move(pixels)) {
   const auto in_pixels = [&](const Expr& edge) { return edge * alignment.scale - (alignment.is_half_pixel ? 0.5 : 0); };
   const Expr size = in_pixels(to) - in_pixels(from);
   length_ = team.let("length", (alignment.is_half_pixel ? size : max(size, 1.0)) / real(bins));

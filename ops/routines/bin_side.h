@@ -21,7 +21,7 @@ class BinSide {
  public:
   /// `from` and `to` are the box's edges, which enclose `bins` bins.
   BinSide(Team& team, const RoiAlignment& alignment, const Expr& from, const Expr& to, const Expr& bin, int64_t bins,
-          const Expr& pixels);
+          Expr pixels);
 
   /// How many the definition has, as a float. Far fewer may be visited.
   [[nodiscard]] const Expr& samples() const { return samples_; }
