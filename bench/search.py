@@ -30,7 +30,10 @@ PRODUCT = (128, 256, 384)
 def write_model(path: Path) -> None:
     """Puts each convolution between two poolings, so that its layouts are those inside a network."""
     random = np.random.default_rng(0)
-    nodes, inputs, outputs, weights = [], [], [], []
+    nodes: list[onnx.NodeProto] = []
+    inputs: list[onnx.ValueInfoProto] = []
+    weights: list[onnx.TensorProto] = []
+    outputs = []
 
     def port(name: str, shape: tuple[int, ...] | None = None) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
