@@ -129,7 +129,8 @@ TEST_F(TuneCommandTest, GoesOnWhenARunnerDies) {
   // The first worker is killed once there are two trials.
   std::ofstream(model->folder() / "flaky.sh") << fmt::format(R"(
       if mkdir started 2>/dev/null; then
-        (until [ $(cat log.jsonl | wc -l) -ge 2 ]; do sleep 0.01; done; kill -9 $$) </dev/null >/dev/null 2>&1 &
+        (while kill -0 $$; do [ $(cat log.jsonl | wc -l) -ge 2 ] && kill -9 $$ && exit; sleep 0.01; done) \
+            </dev/null >/dev/null 2>&1 &
       fi
       exec {})",
                                                              fixture::worker());
