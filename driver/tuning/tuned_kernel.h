@@ -28,6 +28,8 @@ class TunedKernel {
 
   /// Proposes, compiles and measures up to `count` candidates. The first ever is the default.
   void search(size_t count, const autotune::CostModel& model, double deadline);
+  /// Each is compiled, checked against the default, timed and logged. No more start after the deadline.
+  void measure(std::span<const autotune::Proposal> proposals, double deadline);
   /// Has the search try the leaders of a similar kernel first.
   void imitate(const TunedKernel& other, size_t count);
   /// The least of many noisy times flatters its owner, so the leaders are timed again, in turns with the default.
@@ -49,8 +51,6 @@ class TunedKernel {
 
  private:
   void resume();
-  /// Each is compiled, checked against the default, timed and logged. No more start after the deadline.
-  void measure(std::span<const autotune::Proposal> proposals, double deadline);
   [[nodiscard]] runner::Experiment trial_of(const runner::Candidate& candidate, const autotune::Choice& choice) const;
   /// The candidate's time as it would have been when the default was first timed.
   runner::Measurement without_drift(const std::vector<runner::Measurement>& measurements);

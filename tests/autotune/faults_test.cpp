@@ -104,7 +104,7 @@ TEST(Faults, IncludeARightAnswerWithAStoreJustOutsideIt) {
   const autotune::Budget budget(1e6);
   autotune::RunnerPool pool({fixture::worker()}, {});
   Workshop workshop(layer.target(), pool, budget, folder.folder() / "log.jsonl");
-  TunedKernel(layer, task, 1 << 20, workshop).measure(proposals, false, budget.seconds());
+  TunedKernel(layer, task, 1 << 20, workshop).measure(proposals, budget.seconds());
   const auto ended = [](Outcome outcome) { return testing::Field(&Record::outcome, outcome); };
   EXPECT_THAT(workshop.log.records,
               testing::ElementsAre(ended(Outcome::ok), ended(Outcome::wrong), ended(Outcome::wrong)));
