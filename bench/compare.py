@@ -1,4 +1,4 @@
-"""Times Kiln beside ONNX Runtime and OpenVINO, after checking that all three give the same answers.
+"""Times Kiln beside its peers, after checking that all give the same answers.
 
 The engines take turns for several rounds. A model's ratio is the faster peer's time over Kiln's, so above 1 Kiln
 leads. It is taken within each round, which cancels slow drift in the machine's speed; the table has the medians.
@@ -9,15 +9,35 @@ import os
 import statistics
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from engines import Engine, Kiln, OnnxRuntime, OpenVino, Outputs, describe_setting
+from chart import draw_speeds
+from converted_engines import Mnn, Ncnn, Tvm
+from engines import Engine, Footprint, Kiln, OnnxRuntime, OpenVino, Outputs, Peer, describe_setting
 from models import BUILT_IN, MODEL_HELP, Model, find_model
 from table import print_header, print_row
 
 TOLERANCE = 2e-3
+# Kiln is compared with the fastest of each group.
+PEER_GROUPS: dict[str, list[type[Peer]]] = {"server": [OnnxRuntime, OpenVino], "edge": [Ncnn, Mnn], "tvm": [Tvm]}
+
+
+@dataclass(frozen=True)
+class Result:
+    """By engine's title. A peer that cannot run the model is missing."""
+
+    times: dict[str, list[float]]
+    footprints: dict[str, Footprint]
+    compile_seconds: float
+    distance_from_floor: float
+
+    def ratio(self, own: str, group: list[type[Peer]]) -> float | None:
+        peers = [self.times[peer.title] for peer in group if peer.title in self.times]
+        rounds = zip(self.times[own], *peers, strict=True)
+        return statistics.median(min(others) / time for time, *others in rounds) if peers else None
 
 
 def largest_error(actual: Outputs, expected: Outputs) -> float:
@@ -31,26 +51,75 @@ def largest_error(actual: Outputs, expected: Outputs) -> float:
     return float(np.max([error.max(initial=0) for error in errors]))
 
 
-def check_answers(model: Model, reference: Engine, others: list[Engine]) -> None:
-    expected = reference.outputs()
-    for engine in others:
-        error = largest_error(engine.outputs(), expected)
-        if not error <= TOLERANCE:  # Also catches NaN.
-            sys.exit(f"error: {model.name}: {type(engine).__name__} differs from ONNX Runtime by {error:.1e}")
+def fault_of(engine: Engine, expected: Outputs) -> str | None:
+    error = largest_error(engine.outputs(), expected)
+    return None if error <= TOLERANCE else f"differs from ONNX Runtime by {error:.1e}"  # NaN fails too.
 
 
-def compare(model: Model, threads: int, rounds: int, seconds: float) -> float:
-    """Prints the model's row and returns its ratio."""
+def working_peers(peers: list[Peer], expected: Outputs, folder: Path) -> list[Engine]:
+    working: list[Engine] = []
+    for peer in peers:
+        try:
+            peer.prepare(folder)
+            fault = fault_of(peer, expected)
+        except Exception as error:  # Each library has errors of its own, and some crash.
+            fault = f"failed: {type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
+        if fault:
+            print(f"note: {peer.model.name}: left out {peer.title}, which {fault}", file=sys.stderr)
+        else:
+            working.append(peer)
+    return working
+
+
+def measure(model: Model, threads: int, peers: list[type[Peer]], arguments: argparse.Namespace) -> Result:
+    expected = OnnxRuntime(model, threads).outputs()
+    logs = [None, arguments.logs / f"{model.name}.jsonl"] if arguments.logs else [None]
     with tempfile.TemporaryDirectory() as folder:
-        kiln = Kiln(model, threads, Path(folder))
-        onnxruntime, openvino = OnnxRuntime(model, threads), OpenVino(model, threads)
-        check_answers(model, onnxruntime, [kiln, openvino])
-        engines: list[Engine] = [kiln, onnxruntime, openvino]
-        times = [[engine.median_ms(seconds) for engine in engines] for _ in range(rounds)]
-    ratio = statistics.median(min(peers) / own for own, *peers in times)
-    medians = [f"{statistics.median(column):.2f}" for column in zip(*times, strict=True)]
-    print_row(model.name, f"{kiln.compile_seconds:.1f}", *medians, f"{ratio:.2f}")
-    return ratio
+        own = [Kiln(model, threads, Path(folder), log) for log in logs]
+        for kiln in own:
+            if fault := fault_of(kiln, expected):
+                sys.exit(f"error: {model.name}: {kiln.title} {fault}")
+        engines = [*own, *working_peers([peer(model, threads) for peer in peers], expected, Path(folder))]
+        times: dict[str, list[float]] = {engine.title: [] for engine in engines}
+        for _ in range(arguments.rounds):
+            for engine in engines:
+                times[engine.title].append(engine.median_ms(arguments.seconds))
+        footprints = {engine.title: engine.footprint() for engine in engines} if arguments.footprint else {}
+        return Result(times, footprints, own[0].compile_seconds, own[0].distance_from_floor(threads))
+
+
+def cell(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
+
+
+def compare(models: list[Model], threads: int, arguments: argparse.Namespace) -> dict[str, Result]:
+    groups = [PEER_GROUPS[name] for name in arguments.peers]
+    peers = [peer for group in groups for peer in group]
+    own = ["Kiln", "Kiln, tuned"] if arguments.logs else ["Kiln"]
+    titles = [*own, *(peer.title for peer in peers)]
+    pairs = [(title, group) for title in own for group in groups]
+    headings = [f"{' or '.join(peer.title for peer in group)} / {title}" for title, group in pairs]
+    print(f"### {threads} thread{'s' if threads > 1 else ''}\n")
+    print_header("Model", "Compile (s)", *(f"{title} (ms)" for title in titles), *headings, "Kiln / floor")
+    results = {}
+    for model in models:
+        result = results[model.name] = measure(model, threads, peers, arguments)
+        medians = [statistics.median(result.times[title]) if title in result.times else None for title in titles]
+        ratios = [result.ratio(*pair) for pair in pairs]
+        print_row(
+            model.name, f"{result.compile_seconds:.1f}", *map(cell, [*medians, *ratios, result.distance_from_floor])
+        )
+    columns = [[ratio for result in results.values() if (ratio := result.ratio(*pair))] for pair in pairs]
+    means = [statistics.geometric_mean(column) if column else None for column in columns]
+    print_row("**Geometric mean**", *[""] * (1 + len(titles)), *map(cell, means), "")
+    if arguments.footprint:
+        print("\nMilliseconds to the first answer, and megabytes at the peak:\n")
+        print_header("Model", *titles)
+        for name, result in results.items():
+            footprints = map(result.footprints.get, titles)
+            print_row(name, *(f"{each.load_ms:.0f}, {each.megabytes:.0f}" if each else "" for each in footprints))
+    print()
+    return results
 
 
 def main() -> None:
@@ -59,15 +128,25 @@ def main() -> None:
     parser.add_argument("--threads", type=int, action="append", help="may be repeated (default: 1, then every CPU)")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each engine gets (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=1, help="length of a turn (default: %(default)s)")
+    parser.add_argument(
+        "--peers",
+        nargs="+",
+        choices=PEER_GROUPS,
+        default=["server", "edge"],
+        help="ONNX Runtime and OpenVINO, ncnn and MNN, or Apache TVM (default: server edge)",
+    )
+    parser.add_argument("--logs", type=Path, metavar="FOLDER", help="also time Kiln with FOLDER/MODEL.jsonl")
+    parser.add_argument("--footprint", action="store_true", help="also measure load time and memory")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the results")
     arguments = parser.parse_args()
 
     models = [find_model(name) for name in arguments.models]
+    panels = {}
     for threads in arguments.threads or sorted({1, len(os.sched_getaffinity(0))}):
-        print(f"### {threads} thread{'s' if threads > 1 else ''}\n")
-        print_header("Model", "Compile (s)", "Kiln (ms)", "ONNX Runtime (ms)", "OpenVINO (ms)", "Faster peer / Kiln")
-        ratios = [compare(model, threads, arguments.rounds, arguments.seconds) for model in models]
-        print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, worst {min(ratios):.2f}.\n")
-    print(describe_setting())
+        panels[threads] = {name: result.times for name, result in compare(models, threads, arguments).items()}
+    print(describe_setting([peer for name in arguments.peers for peer in PEER_GROUPS[name]]))
+    if arguments.chart:
+        draw_speeds(panels, OnnxRuntime.title, arguments.chart)
 
 
 if __name__ == "__main__":

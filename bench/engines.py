@@ -3,6 +3,7 @@
 Each call takes a process of its own, so that no engine's idle workers spin during another's turn.
 """
 
+import importlib
 import json
 import multiprocessing
 import os
@@ -46,8 +47,17 @@ class Layer:
     milliseconds: float
 
 
+@dataclass(frozen=True)
+class Footprint:
+    load_ms: float  # From a model in the page cache to its first answer.
+    megabytes: float  # At the peak. For a peer, less what Python and its own library take before that.
+
+
 class Engine(Protocol):
+    title: str
+
     def outputs(self) -> Outputs: ...
+    def footprint(self) -> Footprint: ...
     def median_ms(self, seconds: float) -> float: ...
     def layers(self) -> list[Layer]: ...
 
@@ -96,11 +106,24 @@ def in_new_process(function: Callable[[], Result]) -> Result:
         return process.submit(function).result()
 
 
+def peak_megabytes() -> float:
+    """Unlike `getrusage`, this does not count the parent process."""
+    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) / 1024
+
+
+def cache_bytes_per_ms() -> float:
+    """How fast one core reads an array that is too large for L2, and small enough for L3."""
+    array = np.ones(1 << 20, np.float32)
+    return array.nbytes / median_ms_of(array.max, 0.1)
+
+
 class Kiln:
-    def __init__(self, model: Model, threads: int, folder: Path) -> None:
+    def __init__(self, model: Model, threads: int, folder: Path, log: Path | None = None) -> None:
         """Compiles the model into `folder`."""
-        module, start = folder / f"{model.name}.kiln", time.perf_counter()
-        kiln("compile", model.path, "-o", module, "--threads", threads)
+        self.title = "Kiln, tuned" if log else "Kiln"
+        module, start = folder / f"{self.title}.kiln", time.perf_counter()
+        kiln("compile", model.path, "-o", module, "--threads", threads, *(["--log", log] if log else []))
         self.compile_seconds = time.perf_counter() - start
         self.arguments = [module, "--input", model.input, "--threads", threads]
 
@@ -110,17 +133,42 @@ class Kiln:
     def median_ms(self, seconds: float) -> float:
         return kiln_median_ms(self.arguments, seconds)
 
+    def footprint(self) -> Footprint:
+        """Of the whole `kiln-run` process."""
+        command = ["/usr/bin/time", "--format=%M", Path(KILN).with_name("kiln-run"), "run", *self.arguments]
+        start = time.perf_counter()
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True)
+        return Footprint(1e3 * (time.perf_counter() - start), int(done.stderr.split()[-1]) / 1024)
+
     def layers(self) -> list[Layer]:
-        steps = json.loads(kiln("bench", *self.arguments, "--profile", "--json"))["steps"]
-        return [Layer(step["nodes"], step["implementation"], step["median_ms"]) for step in steps]
+        return [Layer(step["nodes"], step["implementation"], step["median_ms"]) for step in self._profile()["steps"]]
+
+    def distance_from_floor(self, threads: int) -> float:
+        """The kernels' time over the least that their arithmetic and their bytes allow."""
+        profile = self._profile()
+        flops, bandwidth = 1e6 * profile["peak_gflops"], threads * cache_bytes_per_ms()
+        floor = sum(max(step["flops"] / flops, step["bytes"] / bandwidth) for step in profile["steps"])
+        return float(sum(step["median_ms"] for step in profile["steps"]) / floor)
+
+    def _profile(self) -> Any:  # noqa: ANN401
+        return json.loads(kiln("bench", *self.arguments, "--profile", "--json"))
 
 
-@dataclass(frozen=True)
 class Peer:
     """An engine that is a Python library. The underscored methods run in the new process."""
 
-    model: Model
-    threads: int
+    title: str
+    package: str
+    module: str
+
+    def __init__(self, model: Model, threads: int) -> None:
+        self.model, self.threads = model, threads
+
+    def prepare(self, folder: Path) -> None:
+        """Does whatever a user would do once, before deploying."""
+
+    def footprint(self) -> Footprint:
+        return in_new_process(self._footprint)
 
     def outputs(self) -> Outputs:
         return in_new_process(self._outputs)
@@ -144,8 +192,16 @@ class Peer:
     def _median_ms(self, seconds: float) -> float:
         return median_ms_of(self._load(), seconds)
 
+    def _footprint(self) -> Footprint:
+        importlib.import_module(self.module)
+        idle, start = peak_megabytes(), time.perf_counter()
+        self._load()()
+        return Footprint(1e3 * (time.perf_counter() - start), peak_megabytes() - idle)
+
 
 class OnnxRuntime(Peer):
+    title, package, module = "ONNX Runtime", "onnxruntime", "onnxruntime"
+
     def _session(self, profile: Path | None = None) -> tuple[Any, dict[str, NDArray[Any]]]:
         session = onnxruntime_session(self.model.path, self.threads, profile)
         return session, {session.get_inputs()[0].name: np.load(self.model.input)}
@@ -170,6 +226,8 @@ class OnnxRuntime(Peer):
 
 
 class OpenVino(Peer):
+    title, package, module = "OpenVINO", "openvino", "openvino"
+
     def _request(self, *, profile: bool = False) -> tuple[Any, Any]:
         import openvino
 
@@ -203,9 +261,9 @@ class OpenVino(Peer):
         ]
 
 
-def describe_setting(peers: Sequence[str] = ("ONNX Runtime", "OpenVINO")) -> str:
+def describe_setting(peers: Sequence[type[Peer]] = (OnnxRuntime, OpenVino)) -> str:
     """The CPU and each engine's version: what a table needs under it."""
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     cpu = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), "Unknown CPU")
-    versions = ", ".join(f"{peer} {metadata.version(peer.replace(' ', '').lower())}" for peer in peers)
+    versions = ", ".join(f"{peer.title} {metadata.version(peer.package)}" for peer in peers)
     return f"{cpu}, {len(os.sched_getaffinity(0))} CPUs; {kiln('--version').strip()}, {versions}; batch 1, float32."

@@ -18,7 +18,16 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from engines import Outputs, describe_setting, kiln, kiln_median_ms, kiln_outputs, median_ms_of, onnxruntime_session
+from engines import (
+    OnnxRuntime,
+    Outputs,
+    describe_setting,
+    kiln,
+    kiln_median_ms,
+    kiln_outputs,
+    median_ms_of,
+    onnxruntime_session,
+)
 from operator_cases import CASES, Case, Tensors
 from table import print_header, print_row
 
@@ -119,7 +128,7 @@ def main() -> None:
     findings = list(verdicts(timings))
     for finding, is_met in findings:
         print(f"- {finding}{'' if is_met else ' (**misses the goal**)'}")
-    print(f"\n{describe_setting(['ONNX Runtime'])}")
+    print(f"\n{describe_setting([OnnxRuntime])}")
     sys.exit(0 if all(is_met for _, is_met in findings) else 1)
 
 
