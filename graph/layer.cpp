@@ -122,7 +122,7 @@ std::vector<std::pair<std::string_view, Offer>> Layer::offers() const {
   std::vector<std::pair<std::string_view, Offer>> offers;
   const std::optional<Problem> problem = pose_problem(graph_, storage(), group_, target_);
   if (!problem) return offers;
-  for (const Implementation& implementation : implementations_of(problem->primitive, target_)) {
+  for (const Implementation& implementation : implementations_of(*problem)) {
     OrRefusal<Offer> answer = implementation.offer(*problem);
     if (auto* offer = std::get_if<Offer>(&answer)) offers.emplace_back(implementation.name, std::move(*offer));
   }

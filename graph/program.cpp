@@ -3,6 +3,7 @@
 #include "graph/fused_model.h"
 #include "graph/passes/assign_storage.h"
 #include "graph/passes/block_channels.h"
+#include "graph/passes/chain_layers.h"
 #include "graph/passes/choose_layouts.h"
 #include "graph/passes/choose_precision.h"
 #include "graph/passes/drop_reserved_primitives.h"
@@ -60,6 +61,9 @@ FusedGraph fuse_graph(Graph graph, const Target& target, const GraphObserver& ob
     place(graph, groups);
     insert_transfers(graph, layouts, groups);
     show("place", layouts, groups);
+  } else {
+    chain_layers(graph, layouts, target, groups);
+    show("chain_layers", layouts, groups);
   }
   return {std::move(graph), std::move(layouts), std::move(groups)};
 }

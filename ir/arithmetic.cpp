@@ -136,6 +136,29 @@ Scalar convert(Scalar value, Type from, Type to) {
   return from.is_signed() ? to_real(value.integer, to) : to_real(bits, to);
 }
 
+// Flattened, each call of `calculate` or `convert` with constants leaves only the arithmetic that they select.
+[[gnu::flatten]] void calculate_all(std::span<Scalar> results, Op op, Type type, const Scalar* a, const Scalar* b,
+                                    const Scalar* c) {
+  const auto run = [&](Op known_op, Type known_type) {
+    if (op != known_op || type != known_type) return false;
+    for (size_t i = 0; i < results.size(); ++i) results[i] = calculate(known_op, known_type, a[i], b[i], c[i]);
+    return true;
+  };
+  if (run(Op::add, float32) || run(Op::add, float64) || run(Op::multiply, float32) || run(Op::multiply, float64) ||
+      run(Op::min, int64))
+    return;
+  run(op, type);
+}
+
+[[gnu::flatten]] void convert_all(std::span<Scalar> results, const Scalar* values, Type from, Type to) {
+  const auto run = [&](Type known_from, Type known_to) {
+    if (from != known_from || to != known_to) return false;
+    for (size_t i = 0; i < results.size(); ++i) results[i] = convert(values[i], known_from, known_to);
+    return true;
+  };
+  if (!run(float32, float64) && !run(float64, float32)) run(from, to);
+}
+
 Scalar reinterpret(Scalar value, Type from, Type to) {
   // Widening a float32 would quieten a signalling NaN, which no computation here depends on.
   std::array<std::byte, sizeof(Scalar)> bytes{};

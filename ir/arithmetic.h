@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "ir/expr.h"
 
@@ -15,6 +16,10 @@ Scalar calculate(Op op, Type type, Scalar a, Scalar b = {}, Scalar c = {});
 
 Scalar convert(Scalar value, Type from, Type to);
 Scalar reinterpret(Scalar value, Type from, Type to);
+
+/// `calculate` and `convert` for many values, which is several times as fast for the common operations.
+void calculate_all(std::span<Scalar> results, Op op, Type type, const Scalar* a, const Scalar* b, const Scalar* c);
+void convert_all(std::span<Scalar> results, const Scalar* values, Type from, Type to);
 
 Scalar read_scalar(const std::byte* address, Type type);
 void write_scalar(std::byte* address, Type type, Scalar value);

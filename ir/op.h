@@ -26,7 +26,7 @@ enum class Op : uint8_t {
   floor_divide,  ///< Integers. Rounds down; dividing by zero gives zero.
   floor_modulo,  ///< Integers. Has the divisor's sign; dividing by zero gives zero.
   min,           ///< b < a ? b : a, so a NaN in `a` is kept and one in `b` is dropped.
-  max,           ///< a < b ? b : a, likewise.
+  max,           ///< a < b ? b : a, likewise. On a GPU, either may give any sign for two zeros.
 
   less,  ///< Comparisons give bool, and are false for NaN.
   less_equal,

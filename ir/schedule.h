@@ -78,6 +78,9 @@ class StageSchedule {
 
   /// Computes, in each iteration of a consumer's loop, just the region that the iteration reads.
   void compute_at(const Tensor& consumer, const Expr& loop) { attachment_ = {consumer, loop}; }
+  /// Keeps an attached stage's buffer from one iteration of its loop to the next, as a ring. Where the regions overlap
+  /// along one axis, an iteration then computes only the part that is new.
+  void slide() { slides_ = true; }
   /// Makes an attached stage once for all of a task's threads, in shared memory. Its region covers what any of them
   /// reads, and its own threaded loops divide the work among them.
   void share() { is_shared_ = true; }
@@ -97,6 +100,7 @@ class StageSchedule {
   [[nodiscard]] const std::vector<std::variant<Split, Fuse>>& transforms() const { return transforms_; }
   [[nodiscard]] const std::vector<ScheduledLoop>& loops() const { return loops_; }
   [[nodiscard]] bool is_shared() const { return is_shared_; }
+  [[nodiscard]] bool slides() const { return slides_; }
   [[nodiscard]] const BufferLayout& layout() const { return layout_; }
   [[nodiscard]] const std::optional<Attachment>& attachment() const { return attachment_; }
   [[nodiscard]] const std::vector<PrefetchRequest>& prefetches() const { return prefetches_; }
@@ -111,6 +115,7 @@ class StageSchedule {
   std::vector<ScheduledLoop> loops_;
   std::optional<Attachment> attachment_;
   bool is_shared_ = false;
+  bool slides_ = false;
   BufferLayout layout_;
   std::vector<PrefetchRequest> prefetches_;
 };

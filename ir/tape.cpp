@@ -56,51 +56,67 @@ size_t Storage::block_position(const Scalar* bases, size_t thread, const Threads
 
 Tape::Tape(const std::vector<Expr>& roots, size_t most_points) {
   for (const Expr& part : parts(roots)) {
-    std::vector<Scalar>& values = rows_[part];
-    values.assign(most_points * part.type().lanes, part.node().value);
+    Row& own = rows_[part];
+    own.values.assign(most_points * part.type().lanes, part.node().value);
     if (part.op() == Op::variable) variables_.push_back(part);
     if (part.operands().empty()) continue;
-    Step step{part, values.data(), {}};
-    for (const Expr& operand : part.operands()) step.operands.push_back(row(operand));
+    Step step{part, own.values.data(), {}, &own};
+    for (const Expr& operand : part.operands()) {
+      step.operands.push_back(row(operand));
+      step.operand_rows.push_back(&rows_.at(operand));
+    }
     steps_.push_back(std::move(step));
   }
 }
 
 Scalar* Tape::row(const Expr& expr) {
   const auto found = rows_.find(expr);
-  return found == rows_.end() ? nullptr : found->second.data();
+  return found == rows_.end() ? nullptr : found->second.values.data();
 }
 
+// In packing weights, most steps depend on outer axes alone, and so need to be done just once in a run.
 void Tape::run(size_t points, const Memory& memory, const Threads* threads) {
+  const bool shares_work = points > 1 && threads == nullptr;
+  for (const Expr& variable : variables_) {
+    Row& own = rows_.at(variable);
+    const auto is_like_first = [&](Scalar value) { return value.integer == own.values[0].integer; };
+    own.is_uniform = shares_work && std::ranges::all_of(std::span(own.values).first(points), is_like_first);
+  }
   for (const Step& step : steps_) {
-    const size_t lanes = step.expr.type().lanes;
-    const size_t width = points * lanes;
-    const auto fill = [&](auto element) {
-      for (size_t i = 0; i < width; ++i) step.result[i] = element(i);
-    };
-    const Op op = step.expr.op();
-    const Type from = step.expr.operand(0).type().element();
-    const Type to = step.expr.type().element();
-    const Scalar* a = step.operands.front();
-    const Scalar* b = step.operands[std::min<size_t>(1, step.operands.size() - 1)];
-    const Scalar* c = step.operands.back();
-    switch (op) {
-      case Op::sum: run_sum(step, width); break;
-      case Op::load:
-      case Op::block_load: run_load(step, width, memory, threads); break;
-      case Op::shuffle: run_shuffle(step, width, threads); break;
-      case Op::lane_bits: run_lane_bits(step, width); break;
-      case Op::cast: fill([&](size_t i) { return convert(a[i], from, to); }); break;
-      case Op::bit_cast: fill([&](size_t i) { return reinterpret(a[i], from, to); }); break;
-      case Op::select: fill([&](size_t i) { return a[i].integer != 0 ? b[i] : c[i]; }); break;
-      case Op::broadcast: fill([&](size_t i) { return a[i / lanes]; }); break;
-      case Op::ramp:
-        fill([&](size_t i) {
-          return integer_scalar(a[i / lanes].integer + b[i / lanes].integer * static_cast<int64_t>(i % lanes));
-        });
-        break;
-      default: fill([&](size_t i) { return calculate(op, from, a[i], b[i], c[i]); });
-    }
+    const size_t width = points * step.expr.type().lanes;
+    step.row->is_uniform = shares_work && width == points && std::ranges::all_of(step.operand_rows, &Row::is_uniform);
+    run_step(step, step.row->is_uniform ? 1 : width, memory, threads);
+    if (step.row->is_uniform) std::fill_n(step.result + 1, width - 1, step.result[0]);
+  }
+}
+
+void Tape::run_step(const Step& step, size_t width, const Memory& memory, const Threads* threads) {
+  const auto fill = [&](auto element) {
+    for (size_t i = 0; i < width; ++i) step.result[i] = element(i);
+  };
+  const size_t lanes = step.expr.type().lanes;
+  const Op op = step.expr.op();
+  const Type from = step.expr.operand(0).type().element();
+  const Type to = step.expr.type().element();
+  const Scalar* a = step.operands.front();
+  const Scalar* b = step.operands[std::min<size_t>(1, step.operands.size() - 1)];
+  const Scalar* c = step.operands.back();
+  switch (op) {
+    case Op::sum: run_sum(step, width); break;
+    case Op::load:
+    case Op::block_load: run_load(step, width, memory, threads); break;
+    case Op::shuffle: run_shuffle(step, width, threads); break;
+    case Op::lane_bits: run_lane_bits(step, width); break;
+    case Op::cast: convert_all({step.result, width}, a, from, to); break;
+    case Op::bit_cast: fill([&](size_t i) { return reinterpret(a[i], from, to); }); break;
+    case Op::select: fill([&](size_t i) { return a[i].integer != 0 ? b[i] : c[i]; }); break;
+    case Op::broadcast: fill([&](size_t i) { return a[i / lanes]; }); break;
+    case Op::ramp:
+      fill([&](size_t i) {
+        return integer_scalar(a[i / lanes].integer + b[i / lanes].integer * static_cast<int64_t>(i % lanes));
+      });
+      break;
+    default: calculate_all({step.result, width}, op, from, a, b, c);
   }
 }
 
@@ -131,11 +147,45 @@ void Tape::run_shuffle(const Step& step, size_t width, const Threads* threads) {
   }
 }
 
+/// The usual case, a dimension at a time: float32 or float64, with no predicate, nothing to watch and nothing amiss.
+bool Tape::try_plain_load(const Step& step, size_t width, const Storage& storage) {
+  const Type type = step.expr.type();
+  if (step.expr.op() != Op::load || !predicate_of(step.expr).is(1) || (type != float32 && type != float64) ||
+      !storage.unwritten.empty() || !storage.touches.empty() || storage.thread_stride > 0)
+    return false;
+  const std::span result(step.result, width);
+  std::ranges::fill(result, Scalar{});
+  uint64_t start = 0;
+  uint64_t stride = 1;
+  bool is_outside = false;
+  for (size_t operand = step.operands.size() - 1; operand > 0; --operand) {
+    const auto extent = static_cast<uint64_t>(storage.elements.shape()[operand - 1]);
+    const auto offset = [&](size_t i) {
+      const auto at = static_cast<uint64_t>(step.operands[operand][i].integer);
+      is_outside |= at >= extent;
+      return at * stride;
+    };
+    if (step.operand_rows[operand]->is_uniform) {
+      start += offset(0);
+    } else {
+      for (size_t i = 0; i < width; ++i) result[i].integer = static_cast<int64_t>(result[i].integer + offset(i));
+    }
+    stride *= extent;
+  }
+  if (is_outside) return false;
+  const auto gather = [&](auto elements) {
+    for (Scalar& value : result) value = real_scalar(elements[start + value.integer]);
+  };
+  type == float32 ? gather(storage.elements.as<float>()) : gather(storage.elements.as<double>());
+  return true;
+}
+
 void Tape::run_load(const Step& step, size_t width, const Memory& memory, const Threads* threads) {
   const Tensor tensor = step.expr.tensor();
   const auto found = memory.find(tensor);
   if (found == memory.end()) fail_internally(fmt::format("{} is read but has no elements", tensor.name()));
   const Storage& storage = found->second;
+  if (threads == nullptr && try_plain_load(step, width, storage)) return;
   const std::byte* base = storage.elements.bytes().data();
   const Type type = tensor.type();
   const bool is_block = step.expr.op() == Op::block_load;

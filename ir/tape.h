@@ -57,18 +57,27 @@ class Tape {
   void run(size_t points, const Memory& memory, const Threads* threads = nullptr);
 
  private:
+  struct Row {
+    std::vector<Scalar> values;
+    bool is_uniform = true;  ///< Whether the values of this run are all the same.
+  };
+
   struct Step {
     Expr expr;
     Scalar* result;
     std::vector<const Scalar*> operands;
+    Row* row;
+    std::vector<const Row*> operand_rows;
   };
 
+  static void run_step(const Step& step, size_t width, const Memory& memory, const Threads* threads);
   static void run_sum(const Step& step, size_t width);
   static void run_load(const Step& step, size_t width, const Memory& memory, const Threads* threads);
+  static bool try_plain_load(const Step& step, size_t width, const Storage& storage);
   static void run_lane_bits(const Step& step, size_t width);
   static void run_shuffle(const Step& step, size_t width, const Threads* threads);
 
-  std::unordered_map<Expr, std::vector<Scalar>> rows_;
+  std::unordered_map<Expr, Row> rows_;
   std::vector<Expr> variables_;
   std::vector<Step> steps_;
 };

@@ -39,6 +39,7 @@ struct Target {
   int64_t l1_bytes = int64_t{32} << 10;   ///< Data cache of one core.
   int64_t l2_bytes = int64_t{256} << 10;  ///< One core's share.
   int64_t threads = 1;
+  bool allows_winograd = true;
   std::optional<Gpu> gpu;  ///< Schedules are for this device if it is set, so steps that stay on the CPU see none.
 
   [[nodiscard]] int64_t lanes(Type type) const { return vector_bytes / type.element().bytes(); }

@@ -6,7 +6,9 @@
 #include "ops/implementations/channelwise.h"
 #include "ops/implementations/dense_convolution.h"
 #include "ops/implementations/gpu/families.h"
+#include "ops/implementations/line_by_line.h"
 #include "ops/implementations/matrix_product.h"
+#include "ops/implementations/winograd.h"
 
 namespace kiln {
 
@@ -16,10 +18,15 @@ KnobValues Offer::defaults() const {
   return values;
 }
 
-std::vector<Implementation> implementations_of(const Primitive& primitive, const Target& target) {
-  if (target.gpu) return gpu_implementations_of(primitive, *target.gpu);
+std::vector<Implementation> implementations_of(const Problem& problem) {
+  const Primitive& primitive = problem.primitive;
+  if (problem.target.gpu) return gpu_implementations_of(primitive, *problem.target.gpu);
+  if (!problem.feeders.empty()) return {{"lines", offer_line_by_line}};
   if (std::holds_alternative<Convolution>(primitive.kind)) {
-    return {{"depthwise", offer_depthwise}, {"pointwise", offer_pointwise}, {"direct", offer_direct}};
+    std::vector<Implementation> all = {
+        {"depthwise", offer_depthwise}, {"pointwise", offer_pointwise}, {"direct", offer_direct}};
+    all.insert(does_winograd_pay(problem) ? all.end() - 1 : all.end(), {"winograd", offer_winograd});
+    return all;
   }
   if (std::holds_alternative<Pooling>(primitive.kind)) return {{"window", offer_pooling}};
   if (std::holds_alternative<MatrixProduct>(primitive.kind)) return {{"packed", offer_packed_product}};

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,13 @@
 #include "ops/primitive.h"
 
 namespace kiln {
+
+/// A layer that shares the kernel of the one after it, and hands it its result line by line.
+struct Feeder {
+  std::optional<Primitive> primitive;  ///< None if the layer is elementwise.
+  Tensor definition;                   ///< The primitive's plain stage, which the next layer's input is made from.
+  int64_t input_channel_block = 1;
+};
 
 struct Problem {
   Primitive primitive;
@@ -30,6 +38,11 @@ struct Problem {
   /// Whether products and short sums may be computed in float16. If so, constant float32 stages in `prepared` are
   /// stored as float16.
   bool allows_half = false;
+
+  bool has_constant_weights = true;  ///< Whether the operands after the first are known at compile time.
+  std::vector<Feeder> feeders;       ///< First to last.
+  /// Whether to schedule just one line of an image, on one thread, and leave the loops over images and lines alone.
+  bool is_one_line = false;
 };
 
 /// Every combination of choices gives the right answer, though not every one is feasible.
@@ -73,7 +86,7 @@ struct Implementation {
 };
 
 /// Best first. A primitive that all of them refuse takes the generic schedule.
-std::vector<Implementation> implementations_of(const Primitive& primitive, const Target& target);
+std::vector<Implementation> implementations_of(const Problem& problem);
 
 /// Whether the implementations put channels in vector lanes, and so write, or read, channels that lie side by side.
 bool writes_channel_vectors(const Primitive& primitive);

@@ -65,6 +65,18 @@ Binding bind_region(const Tensor& stage, Region region, const StageSchedule& sch
           }};
 }
 
+Region region_to_compute(const Tensor& stage, const StageSchedule& schedule, const Stmt& user, const Index& threads) {
+  Region region = region_read(stage, user, threads);
+  for (size_t d = 0; d < stage.rank(); ++d)
+    region.extents[d] = round_up(region.extents[d], schedule.region_multiple(stage.stage().axes[d]));
+  return region;
+}
+
+Stmt reading(const Stmt& user, const Tensor& stage, const Binding& local) {
+  const Bindings redirection = {{stage, local}};
+  return map_expressions(user, [&](const Expr& expr) { return read_buffers(expr, redirection); });
+}
+
 class LoopBuilder {
  public:
   explicit LoopBuilder(const Computation& computation)
@@ -110,6 +122,7 @@ class LoopBuilder {
       if (loop == nullptr || loop->variable != variable || !reads(stmt, stage)) return stmt;
       if (loop->kind == LoopKind::vectorized)
         refusal_ = {fmt::format("{} is computed at a vectorized loop", stage.name())};
+      if (schedule.slides()) return produce_in_ring(*loop, stage, schedule);
       return map_children(stmt, [&](const Stmt& inner) { return produce_before(inner, stage, schedule, threads); });
     });
   }
@@ -121,15 +134,35 @@ class LoopBuilder {
     if (!schedule.is_shared() && is_read_by_team(user, stage))
       refusal_ = {
           fmt::format("{} is private to each thread, but a shared stage inside its loop reads it", stage.name())};
-    Region region = region_read(stage, user, threads);
-    for (size_t d = 0; d < stage.rank(); ++d) {
-      region.extents[d] = round_up(region.extents[d], schedule.region_multiple(stage.stage().axes[d]));
-    }
+    const Region region = region_to_compute(stage, schedule, user, threads);
     const Binding local = bind_region(stage, region, schedule);
     const Stmt producer = nest({inlined_.at(stage), region.origin, to_shape(region.extents), local}, schedule);
-    const Bindings redirection = {{stage, local}};
-    const Stmt consumer = map_expressions(user, [&](const Expr& expr) { return read_buffers(expr, redirection); });
-    return make(Allocate{local.buffer, make(Block{{producer, consumer}}), schedule.is_shared()});
+    return make(Allocate{local.buffer, make(Block{{producer, reading(user, stage, local)}}), schedule.is_shared()});
+  }
+
+  /// The producer goes before any guard, because the next iteration relies on what this one makes.
+  Stmt produce_in_ring(For loop, const Tensor& stage, const StageSchedule& schedule) {
+    const Region region = region_to_compute(stage, schedule, loop.body, {});
+    const std::optional<Slide> slide = slide_of(region, loop.variable);
+    if (!slide || stage.rank() == 0 || loop.kind != LoopKind::serial || schedule.is_shared()) {
+      refusal_ = {fmt::format("{} slides, but one thread does not move it steadily along one axis", stage.name())};
+      return {};
+    }
+    const size_t along = slide->dimension;
+    const int64_t length = region.extents[along];
+    Region ring = region;
+    ring.origin[along] = 0;
+    Binding local = bind_region(stage, ring, schedule);
+    local.offset = [=, offset = local.offset](Index index) {
+      index[along] = index[along] % length;
+      return offset(index);
+    };
+    const auto is_new = [&](const Index& index) {
+      return (length - slide->step) * min(loop.variable, 1) <= index[along] - region.origin[along];
+    };
+    const Stmt producer = nest({inlined_.at(stage), region.origin, to_shape(region.extents), local, is_new}, schedule);
+    loop.body = make(Block{{producer, reading(loop.body, stage, local)}});
+    return make(Allocate{local.buffer, make(std::move(loop))});
   }
 
   const Computation& computation_;

@@ -86,6 +86,7 @@ class Nest {
       if (request_.origin[d].is(0) && request_.extents[d] == request_.stage.extent(d)) continue;
       std::ranges::move(conjuncts(in_bounds({index[d]}, {shape[d]})), std::back_inserter(guards_));
     }
+    if (request_.is_wanted) guards_.push_back(request_.is_wanted(index));
     value_ = bound(substitute(stage.value, arguments));
     offset_ = bound(request_.destination.offset(index));
   }

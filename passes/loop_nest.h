@@ -13,6 +13,7 @@ struct NestRequest {
   Index origin;
   Shape extents;
   Binding destination;
+  std::function<Expr(const Index&)> is_wanted;  ///< If set, the elements for which it is false are skipped.
 };
 
 /// Builds the loops that `schedule` describes. Each guard goes just inside the last loop that it depends on, and a

@@ -6,6 +6,7 @@
 #include "passes/build_loops.h"
 #include "passes/distribute_lanes.h"
 #include "passes/double_buffer.h"
+#include "passes/drop_repeated_guards.h"
 #include "passes/expand_math.h"
 #include "passes/merge_block_loads.h"
 #include "passes/narrow_loops.h"
@@ -64,7 +65,10 @@ class Lowering {
     apply("build_loops", [&] { return build_loops(computation_); });
     apply("outline_tasks", [&] { return outline_tasks(kernel_); });
     apply("peel_borders", [&] { return peel_borders(kernel_.body); });
-    if (!uses_threads(kernel_.body)) return;
+    if (!uses_threads(kernel_.body)) {
+      apply("drop_repeated_guards", [&] { return drop_repeated_guards(kernel_.body); });
+      return;
+    }
     apply("place_barriers", [&] { return place_barriers(kernel_.body); });
     apply("outline_threads", [&] { return outline_threads(kernel_); });
     apply("double_buffer", [&] { return double_buffer(kernel_.body); });

@@ -29,4 +29,14 @@ Region region_read(const Tensor& tensor, const Stmt& body, const Index& threads)
   return region;
 }
 
+std::optional<Slide> slide_of(const Region& region, const Expr& loop) {
+  Slide slide;
+  for (size_t dimension = 0; dimension < region.origin.size(); ++dimension) {
+    const std::optional<Linear> origin = as_linear(region.origin[dimension], loop);
+    if (!origin || origin->slope < 0 || (origin->slope > 0 && slide.step > 0)) return std::nullopt;
+    if (origin->slope > 0) slide = {dimension, origin->slope};
+  }
+  return slide;
+}
+
 }  // namespace kiln

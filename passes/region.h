@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "ir/stmt.h"
@@ -20,5 +21,13 @@ struct Region {
 /// A dimension whose reads share no origin is taken whole. With `threads`, the variables of some threaded loops, it
 /// covers the reads of all their iterations.
 Region region_read(const Tensor& tensor, const Stmt& body, const Index& threads = {});
+
+/// How a region moves from one iteration of a loop to the next.
+struct Slide {
+  size_t dimension = 0;
+  int64_t step = 0;
+};
+/// None unless it moves forwards along one dimension at most, by a constant.
+std::optional<Slide> slide_of(const Region& region, const Expr& loop);
 
 }  // namespace kiln

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "codegen/llvm/expressions.h"
+#include "codegen/llvm/interleave.h"
 #include "codegen/llvm/machine.h"
 #include "ir/error.h"
 #include "ir/traversal.h"
@@ -54,8 +55,18 @@ class StatementEmitter {
     if (const auto* store = stmt.as<Store>()) emit(*store);
     if (const auto* allocation = stmt.as<Allocate>()) emit(*allocation);
     if (const auto* prefetch = stmt.as<Prefetch>()) emit(*prefetch);
-    if (const auto* block = stmt.as<Block>()) {
-      for (const Stmt& child : block->statements) emit(child);
+    if (const auto* block = stmt.as<Block>()) emit(*block);
+  }
+
+  void emit(const Block& block) {
+    for (std::span rest(block.statements); !rest.empty();) {
+      const Interleaving next = interleave_first(rest);
+      for (const Expr& part : next.order) expressions_.value(part);
+      std::vector<Value*> values;
+      for (const Stmt& stmt : rest.first(next.stores)) values.push_back(expressions_.value(stmt.as<Store>()->value));
+      for (size_t i = 0; i < next.stores; ++i) emit(*rest[i].as<Store>(), values[i]);
+      if (next.stores == 0) emit(rest.front());
+      rest = rest.subspan(std::max<size_t>(next.stores, 1));
     }
   }
 
@@ -100,8 +111,9 @@ class StatementEmitter {
     builder_.when(expressions_.value(branch.condition), [&] { emit_scope(branch.body); });
   }
 
-  void emit(const Store& store) {
-    Value* value = expressions_.value(store.value);
+  void emit(const Store& store) { emit(store, expressions_.value(store.value)); }
+
+  void emit(const Store& store, Value* value) {
     emit_store(builder_, expressions_.access(store.tensor, flat(store.index), store.predicate), value);
     cache_.note_write(store.tensor);
   }

@@ -57,6 +57,8 @@ void add_untuned_model(CLI::App& command, ModelArgument& model, const std::strin
             [&](const std::string& text) { model.cpu_ops.merge(parse_operators("--cpu-ops", text)); })
       ->take_all()
       ->group(group);
+  command.add_flag("--no-winograd", model.avoids_winograd, "Compute every convolution directly, which is slower")
+      ->group(group);
   add_value(command, "--shape", "NAME:SHAPE", "Fix an input's shape, as in images:1x3x640x640; may be repeated",
             [&](const std::string& text) { model.shapes.push_back(parse_named_shape(text)); })
       ->take_all()

@@ -113,6 +113,7 @@ void refuse_compile_options(const ModelArgument& model) {
   if (!model.outputs.empty()) refuse_for_module("--outputs", model.path);
   if (model.prefers_half.has_value()) refuse_for_module("--precision", model.path);
   if (!model.cpu_ops.empty()) refuse_for_module("--cpu-ops", model.path);
+  if (model.avoids_winograd) refuse_for_module("--no-winograd", model.path);
   if (!model.log.path.empty()) refuse_for_module("--log", model.path);
   if (model.dump_directory) refuse_for_module("--dump-ir", model.path);
 }
@@ -123,6 +124,7 @@ CompileOptions compile_options(const ModelArgument& model) {
                          .cpu_ops = model.cpu_ops};
   if (!model.log.path.empty()) options.log = model.log;
   options.target.threads = model.threads > 0 ? model.threads : runtime::default_thread_count();
+  options.target.allows_winograd = !model.avoids_winograd;
   if (model.prefers_half.value_or(false)) {
     if (!options.target.gpu) {
       throw UsageError(fmt::format("--precision fp16 is for GPUs, and the target {} has none", options.target.name),

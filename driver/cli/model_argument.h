@@ -26,6 +26,7 @@ struct ModelArgument {
   std::optional<std::filesystem::path> dump_directory;
   std::optional<bool> prefers_half;  ///< From `--precision`.
   OperatorSet cpu_ops;
+  bool avoids_winograd = false;
   LogOptions log;                     ///< With an empty path if there is none.
   int threads = 0;                    ///< 0 means the default.
   std::string device;                 ///< Which GPU to run on. Empty means the default.

@@ -1,11 +1,13 @@
 #include "graph/passes/compose.h"
 
+#include <ranges>
+
 namespace kiln {
 namespace {
 
 std::optional<Realisation> implement(const Problem& problem, const std::optional<TunedSchedule>& tuned,
                                      Explanation& explanation) {
-  for (const Implementation& implementation : implementations_of(problem.primitive, problem.target)) {
+  for (const Implementation& implementation : implementations_of(problem)) {
     if (tuned && tuned->implementation != implementation.name) continue;
     const OrRefusal<Offer> answer = implementation.offer(problem);
     const auto* offer = std::get_if<Offer>(&answer);
@@ -26,6 +28,14 @@ std::optional<Realisation> implement(const Problem& problem, const std::optional
   return std::nullopt;
 }
 
+/// Those of its sums. Winograd's convolution needs fewer than its definition, and would seem to beat the machine's
+/// peak.
+int64_t flops_of(const Realisation& realisation) {
+  int64_t flops = 0;
+  for (const Tensor& stage : network_of({realisation.result})) flops += stage.is_reduction() ? count_flops(stage) : 0;
+  return flops;
+}
+
 }  // namespace
 
 Composition compose(const Graph& graph, const Group& group, std::optional<Problem> problem) {
@@ -36,18 +46,30 @@ Composition compose(const Graph& graph, const Group& group, std::optional<Proble
                  .reason = "loops follow the strides of the loads and the store"};
 
   TensorMap stages;
+  std::vector<Feeder*> feeders;  // Those with a primitive that is still to come, last first.
+  if (problem) {
+    for (Feeder& feeder : problem->feeders | std::views::reverse) {
+      if (feeder.primitive) feeders.push_back(&feeder);
+    }
+  }
   for (const size_t position : group.nodes) {
     const Node& original = graph.nodes[position];
     Node node = original;
     replace_inputs(node, stages);
     composition.output = node.definition;
-    if (node.primitive && problem) {
+    int64_t flops = count_flops(original.definition);
+    if (node.primitive && !feeders.empty()) {
+      feeders.back()->primitive = node.primitive;
+      feeders.back()->definition = node.definition;
+      feeders.pop_back();
+    } else if (node.primitive && problem) {
       problem->primitive = *node.primitive;
       composition.realisation = implement(*problem, group.tuned, explanation);
       if (composition.realisation) composition.output = composition.realisation->result;
+      if (composition.realisation) flops = std::min(flops, flops_of(*composition.realisation));
     }
     stages.emplace(node.value, composition.output);
-    explanation.flops += count_flops(original.definition);
+    explanation.flops += flops;
   }
 
   // Totals belong in registers, so the stage that writes memory is never the reduction itself.

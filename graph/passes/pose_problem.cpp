@@ -57,6 +57,13 @@ class Access {
   Expr read_;
 };
 
+/// Whether a group computes a value, rather than reading it from memory or through a view.
+bool is_computed_in(const Graph& graph, const Group& group, const Tensor& value) {
+  return std::ranges::any_of(group.nodes, [&](size_t position) {
+    return graph.nodes[position].value == value && !is_view(graph.nodes[position]);
+  });
+}
+
 }  // namespace
 
 std::function<Expr(const Index&)> StoragePlan::offsets_of(const Tensor& value) const {
@@ -73,28 +80,40 @@ Type StoragePlan::type_of(const Tensor& value) const {
 
 std::optional<Problem> pose_problem(const Graph& graph, const StoragePlan& storage, const Group& group,
                                     const Target& target) {
+  std::optional<Problem> problem;
+  std::vector<Feeder> feeders;
+  bool has_constant_weights = true;
+  const auto is_constant = [&](const Tensor& value) { return graph.constants.contains(value); };
   for (const size_t position : group.nodes) {
     const std::optional<Primitive>& primitive = graph.nodes[position].primitive;
     if (!primitive) continue;
-    Problem problem{*primitive, target, storage.layouts.of(primitive->operands[0]).block};
-    if (!target.gpu) return problem;
-
-    const Access input(graph, storage, group, primitive->operands[0]);
-    const Access output(graph, storage, group, graph.nodes[group.root()].value);
-    problem.input_channel_block = input.channel_block();
-    problem.output_channel_block = output.channel_block();
-    problem.input_is_aligned = input.is_aligned();
-    problem.output_is_aligned = output.is_aligned();
-    problem.input_storage = input.type();
-    problem.output_storage = output.type();
-    // Of a value that was left in float32, nothing says that half can hold it.
-    problem.allows_half =
-        output.type() == float16 && std::ranges::all_of(primitive->operands, [&](const Tensor& each) {
-          return graph.constants.contains(each) || Access(graph, storage, group, each).type() == float16;
-        });
-    return problem;
+    if (problem) {
+      feeders.push_back({problem->primitive, define(problem->primitive), problem->input_channel_block});
+    } else if (is_computed_in(graph, group, primitive->operands[0])) {
+      feeders.emplace_back();
+    }
+    problem = Problem{*primitive, target, storage.layouts.of(primitive->operands[0]).block};
+    has_constant_weights &= std::ranges::all_of(primitive->operands | std::views::drop(1), is_constant);
   }
-  return std::nullopt;
+  if (!problem) return std::nullopt;
+  problem->feeders = std::move(feeders);
+  problem->has_constant_weights = has_constant_weights;
+  if (!target.gpu) return problem;
+
+  const std::vector<Tensor>& operands = problem->primitive.operands;
+  const Access input(graph, storage, group, operands[0]);
+  const Access output(graph, storage, group, graph.nodes[group.root()].value);
+  problem->input_channel_block = input.channel_block();
+  problem->output_channel_block = output.channel_block();
+  problem->input_is_aligned = input.is_aligned();
+  problem->output_is_aligned = output.is_aligned();
+  problem->input_storage = input.type();
+  problem->output_storage = output.type();
+  // Of a value that was left in float32, nothing says that half can hold it.
+  problem->allows_half = output.type() == float16 && std::ranges::all_of(operands, [&](const Tensor& each) {
+                           return is_constant(each) || Access(graph, storage, group, each).type() == float16;
+                         });
+  return problem;
 }
 
 }  // namespace kiln

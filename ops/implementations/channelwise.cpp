@@ -25,20 +25,20 @@ std::vector<Knob> window_knobs(const Window& window, const Target& target) {
 
 /// `total` has the output's axes, and its reduction's axes are the window's taps.
 void schedule_window(Schedule& schedule, const Tensor& output, const Tensor& total, const Window& window, int64_t lanes,
-                     const KnobValues& knobs) {
+                     bool is_one_line, const KnobValues& knobs) {
   StageSchedule& outer = schedule[output];
   const Index& axes = output.stage().axes;
   const auto [vector, lane] = outer.split(axes[1], lanes);
   const auto [run, pixel] = outer.split(axes.back(), knobs.at("pixels"));
-  const Index lines(axes.begin() + 2, axes.end() - 1);
-  const Index order = knobs.at("channels_first") != 0 ? join(join({axes[0], vector}, lines), {run})
-                                                      : join(join({axes[0]}, lines), {run, vector});
+  const Index images = is_one_line ? Index{} : Index{axes[0]};
+  const Index runs = is_one_line ? Index{run} : join(Index(axes.begin() + 2, axes.end() - 1), {run});
+  const Index order = join(images, knobs.at("channels_first") != 0 ? join({vector}, runs) : join(runs, {vector}));
   outer.reorder(join(order, {pixel, lane}));
   outer.peel(run);
   outer.peel(vector);
   outer.unroll(pixel);
   outer.vectorize(lane);
-  if (is_worth_threads(output.element_capacity() / lanes * volume(tap_extents(window)).range().max)) {
+  if (!is_one_line && is_worth_threads(output.element_capacity() / lanes * volume(tap_extents(window)).range().max)) {
     std::for_each(order.begin(), order.end() - 1, [&](const Expr& loop) { outer.parallel(loop); });
   }
 
@@ -63,11 +63,12 @@ OrRefusal<Offer> offer_window(const Problem& problem, const Window& window, cons
                               const std::vector<Tensor>& prepared) {
   if (problem.input_channel_block == 1) return Refusal{"the input's channels do not lie side by side"};
   const int64_t lanes = problem.target.lanes(total.type());
+  const bool is_one_line = problem.is_one_line;
   return Offer{"channels stay apart, so each takes a lane", window_knobs(window, problem.target),
                [=](const KnobValues& knobs) -> OrRefusal<Realisation> {
                  const Tensor result = compute(total.shape(), [&](const Index& i) { return total[i]; }, "window");
                  return Realisation{result, prepared, [=](Schedule& schedule, const Tensor& output) {
-                                      schedule_window(schedule, output, total, window, lanes, knobs);
+                                      schedule_window(schedule, output, total, window, lanes, is_one_line, knobs);
                                     }};
                }};
 }

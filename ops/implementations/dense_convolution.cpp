@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ops/implementations/microkernel.h"
 #include "ops/indexing.h"
 
 namespace kiln {
@@ -26,7 +25,13 @@ class DenseConvolution {
     size_.taps = volume(tap_extents(convolution_.window)).range().max;
     size_.depth = weights_.capacity(1);
     size_.depth_block = problem.input_channel_block;
+    if (!problem.is_one_line) return;
+    size_.is_part_of_task = true;
+    size_.batches = convolution_.groups;
+    size_.lines = 1;
   }
+
+  [[nodiscard]] const ProductSize& size() const { return size_; }
 
   [[nodiscard]] OrRefusal<Offer> offer(std::string reason) const {
     if (size_.columns == 1 && size_.taps == 1) return Refusal{"one filter of one tap would use a single lane"};
@@ -79,7 +84,7 @@ class DenseConvolution {
       loops.line = pixel.back();
       pixel.pop_back();
     }
-    loops.batch = join({axes[0], group}, pixel);
+    loops.batch = problem_.is_one_line ? Index{group} : join({axes[0], group}, pixel);
     return loops;
   }
 
@@ -99,6 +104,7 @@ OrRefusal<Offer> offer_pointwise(const Problem& problem) {
   const Window& window = std::get<Convolution>(problem.primitive.kind).window;
   if (std::ranges::any_of(window, [](const WindowAxis& side) { return side.size != 1; }))
     return Refusal{"the window has more than one tap"};
+  if (problem.is_one_line) return Refusal{"a tile may span lines"};
   const bool is_shifted =
       std::ranges::any_of(window, [](const WindowAxis& side) { return side.stride != 1 || side.pad != 0; });
   if (is_shifted || output_extents(window) != tail(problem.primitive.operands[0].shape(), 2)) {
@@ -110,5 +116,7 @@ OrRefusal<Offer> offer_pointwise(const Problem& problem) {
 OrRefusal<Offer> offer_direct(const Problem& problem) {
   return DenseConvolution(problem, false).offer("register tiles of pixels by filters suit any window");
 }
+
+ProductSize direct_product_size(const Problem& problem) { return DenseConvolution(problem, false).size(); }
 
 }  // namespace kiln

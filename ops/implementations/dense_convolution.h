@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/implementation.h"
+#include "ops/implementations/microkernel.h"
 
 namespace kiln {
 
@@ -10,5 +11,6 @@ OrRefusal<Offer> offer_pointwise(const Problem& problem);
 
 /// For any window and any number of groups. Padding is skipped, not multiplied.
 OrRefusal<Offer> offer_direct(const Problem& problem);
+ProductSize direct_product_size(const Problem& problem);
 
 }  // namespace kiln

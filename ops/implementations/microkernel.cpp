@@ -42,7 +42,7 @@ class ProductScheduler {
     peel_parts(stage, has_lines ? StageSchedule::Parts{tile, tile} : units);
 
     const int64_t vectors = size_.batches * size_.lines * size_.rows * ceil_divide(size_.columns, kernel_.lanes);
-    if (is_worth_threads(vectors * size_.taps * size_.depth)) {
+    if (!size_.is_part_of_task && is_worth_threads(vectors * size_.taps * size_.depth)) {
       for (const Expr& loop : tasks) stage.parallel(loop);
     }
     if (kernel_.chunks > 1) return {output, panels.inner, {}, join(loops.right_batch, {panel})};
@@ -100,13 +100,16 @@ class ProductScheduler {
     Shape extents;
     for (const Expr& loop : steps) extents.emplace_back(iterations(loop));
     const Expr iteration = site.row_tile * volume(extents) + flatten(steps, extents);
-    const int64_t elements = volume(tail(stages_.panels.shape(), site.next.size())).range().max;
+    Index index = join({0}, site.next);
+    const int64_t elements = volume(tail(stages_.panels.shape(), index.size())).range().max;
     const int64_t stride = ceil_divide(elements, iterations(iteration));
-    Index index = site.next;
     index.resize(stages_.panels.rank(), 0);
-    for (int64_t element = 0; element < stride; element += cache_line_bytes / size_.type.bytes()) {
-      index.back() = iteration * stride + element;
-      stage.prefetch(steps.back(), {stages_.panels, index, CacheLevel::l2});
+    for (int64_t stream = 0; stream < kernel_.streams; ++stream) {
+      for (int64_t element = 0; element < stride; element += cache_line_bytes / size_.type.bytes()) {
+        index.front() = stream;
+        index.back() = iteration * stride + element;
+        stage.prefetch(steps.back(), {stages_.panels, index, CacheLevel::l2});
+      }
     }
   }
 
@@ -140,14 +143,17 @@ ProductStages define_product(const Product& product, const ProductSize& size, co
   const int64_t chunk_depth = size.depth / kernel.chunks;
   const Shape steps = join(product.taps, {chunk_depth});
   const auto right = [&](const Index& batch, const Expr& column, const Index& r) {
-    return product.right(batch, column, Index(r.begin() + 1, r.end() - 1), r[0] * chunk_depth + r.back());
+    const Expr step = min(r.back() * kernel.streams + batch[0], chunk_depth - 1);
+    return product.right(tail(batch, 1), column, Index(r.begin() + 1, r.end() - 1), r[0] * chunk_depth + step);
   };
-  const Tensor panels = pack_panels(product.right_batch, size.columns, join({kernel.chunks}, steps), width, right);
+  const Shape stream = join(join({kernel.chunks}, product.taps), {ceil_divide(chunk_depth, kernel.streams)});
+  const Tensor panels = pack_panels(join({kernel.streams}, product.right_batch), size.columns, stream, width, right);
 
   const auto term = [&](const Expr& chunk, const Index& i, const Index& r) {
-    const auto [left, where] = product.left(i, Index(r.begin(), r.end() - 1), chunk * chunk_depth + r.back());
-    const Index panel = join(product.right_batch_of(i), {i.back() / width, chunk});
-    return Term{left * panels[join(join(panel, r), {i.back() % width})], where};
+    const Index tap(r.begin(), r.end() - 1);
+    const auto [left, where] = product.left(i, tap, chunk * chunk_depth + r.back());
+    const Index panel = join(join({r.back() % kernel.streams}, product.right_batch_of(i)), {i.back() / width, chunk});
+    return Term{left * panels[join(join(panel, tap), {r.back() / kernel.streams, i.back() % width})], where};
   };
   const Shape shape = join(product.shape, {round_up(size.columns, kernel.lanes)});
   if (kernel.chunks == 1) {

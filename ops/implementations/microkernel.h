@@ -23,7 +23,8 @@ struct ProductSize {
   int64_t columns = 1;
   int64_t taps = 1;
   int64_t depth = 1;
-  int64_t depth_block = 1;  ///< How many steps of depth are consecutive in `left`.
+  int64_t depth_block = 1;       ///< How many steps of depth are consecutive in `left`.
+  bool is_part_of_task = false;  ///< Whether it runs on one thread, inside another stage's loops.
 };
 
 struct Microkernel {
@@ -34,10 +35,16 @@ struct Microkernel {
   int64_t chunks = 1;        ///< Divides the depth.
   int64_t column_block = 1;  ///< Panels that a task uses. They should stay in L2 while the rows go by.
   int64_t row_block = 1;     ///< Lines in a task, or tiles if there is just one line.
-  bool prefetch = false;     ///< Whether to fetch the next block's panels while this one's are in use.
+  /// Steps of depth take turns among this many runs of weights that lie far apart. From main memory, several
+  /// runs arrive about half again as fast as one.
+  int64_t streams = 1;
+  bool prefetch = false;  ///< Whether to fetch the next block's panels while this one's are in use.
 
   [[nodiscard]] int64_t width() const { return vectors * lanes; }
 };
+
+/// An estimate for one step of the sum over one line, with the best tile.
+double cycles_per_step(const ProductSize& size, const Target& target);
 
 std::vector<Knob> microkernel_knobs(const ProductSize& size, const Target& target);
 /// Refuses a tile that does not fit the registers.

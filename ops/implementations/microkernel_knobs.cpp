@@ -84,29 +84,39 @@ void choose_blocks(Microkernel& kernel, const ProductSize& size, const Target& t
     kernel.row_block = ceil_divide(row_units, ceil_divide(row_units * unit_bytes, room / 4));
   }
   const int64_t blocks_for_cache = ceil_divide(panels, std::max<int64_t>(1, room / panel_bytes));
-  const int64_t blocks_for_threads =
-      ceil_divide(tasks_wanted(target), size.batches * ceil_divide(row_units, kernel.row_block));
+  const int64_t tasks = size.is_part_of_task ? 1 : tasks_wanted(target);
+  const int64_t blocks_for_threads = ceil_divide(tasks, size.batches * ceil_divide(row_units, kernel.row_block));
   kernel.column_block = ceil_divide(panels, std::max(blocks_for_cache, blocks_for_threads));
 
   // With many rows, each weight is used so often that waiting for it once costs nothing.
-  kernel.prefetch = 1 < row_tiles && row_tiles <= 256;
+  kernel.prefetch = !size.is_part_of_task && 1 < row_tiles && row_tiles <= 256;
 }
 
 }  // namespace
+
+double cycles_per_step(const ProductSize& size, const Target& target) {
+  const Microkernel kernel = cheapest_tile(size, target);
+  return cycles_per_line(kernel.rows, kernel.vectors, size, target);
+}
 
 std::vector<Knob> microkernel_knobs(const ProductSize& size, const Target& target) {
   Microkernel kernel = cheapest_tile(size, target);
   choose_blocks(kernel, size, target);
   const int64_t unroll = size.depth <= 4 ? size.depth : (kernel.rows * kernel.vectors > 16 ? 2 : 4);
   const int64_t row_units = size.lines > 1 ? size.lines : ceil_divide(size.rows, kernel.rows);
-  return {{"rows", counts_up_to(std::min(most_rows, size.rows)), kernel.rows},
-          {"vectors", counts_up_to(std::min(most_vectors, ceil_divide(size.columns, kernel.lanes))), kernel.vectors},
-          {"unroll", doublings_up_to(std::min<int64_t>(8, size.depth), unroll), unroll},
-          {"chunks", chunk_counts(size.depth), kernel.chunks},
-          {"column_block", doublings_up_to(ceil_divide(size.columns, kernel.width()), kernel.column_block),
-           kernel.column_block},
-          {"row_block", doublings_up_to(row_units, kernel.row_block), kernel.row_block},
-          {"prefetch", {0, 1}, kernel.prefetch ? 1 : 0}};
+  std::vector<Knob> knobs = {
+      {"rows", counts_up_to(std::min(most_rows, size.rows)), kernel.rows},
+      {"vectors", counts_up_to(std::min(most_vectors, ceil_divide(size.columns, kernel.lanes))), kernel.vectors},
+      {"unroll", doublings_up_to(std::min<int64_t>(8, size.depth), unroll), unroll},
+      {"chunks", chunk_counts(size.depth), kernel.chunks},
+      {"column_block", doublings_up_to(ceil_divide(size.columns, kernel.width()), kernel.column_block),
+       kernel.column_block},
+      {"row_block", doublings_up_to(row_units, kernel.row_block), kernel.row_block},
+      {"prefetch", {0, 1}, kernel.prefetch ? 1 : 0}};
+  // Only a product that uses each weight a few times waits for memory.
+  if (size.lines * size.rows <= most_rows && size.depth >= 64)
+    knobs.push_back({"streams", {0, 1}, size.rows <= kernel.rows ? 1 : 0});
+  return knobs;
 }
 
 OrRefusal<Microkernel> microkernel_from(const KnobValues& knobs, const ProductSize& size, const Target& target) {
@@ -118,6 +128,7 @@ OrRefusal<Microkernel> microkernel_from(const KnobValues& knobs, const ProductSi
                            .chunks = knobs.at("chunks"),
                            .column_block = knobs.at("column_block"),
                            .row_block = knobs.at("row_block"),
+                           .streams = knobs.contains("streams") && knobs.at("streams") != 0 ? knobs.at("unroll") : 1,
                            .prefetch = knobs.at("prefetch") != 0};
   const int64_t registers = registers_for(kernel.rows, kernel.vectors, target);
   if (registers <= target.vector_registers) return kernel;

@@ -1,6 +1,8 @@
 // Every GPU implementation, interpreted. tests/gpu/ runs fewer of the same problems on drivers.
 #include <gmock/gmock.h>
+
 #include <gtest/gtest.h>
+#include <algorithm>
 
 #include "ir/interpreter.h"
 #include "ops/implementation.h"
@@ -34,14 +36,15 @@ TEST(GpuImplementations, IntelsMatchTheirDefinitions) { expect_right_answers(Gpu
 TEST(GpuImplementations, MalisMatchTheirDefinitions) { expect_right_answers(GpuFamily::mali); }
 TEST(GpuImplementations, CudasMatchTheirDefinitions) { expect_right_answers(GpuFamily::cuda); }
 
-/// The last resort for a padded 3×3 convolution of 64 channels on Mali.
+/// For a padded 3×3 convolution of 64 channels on Mali.
 OrRefusal<Offer> direct_offer(int64_t side, Type type = float32) {
   Problem problem{.primitive = {Convolution{Window(2, {.size = 3, .pad = 1, .outputs = side})},
                                 {placeholder("x", type, {1, 64, side, side}), placeholder("w", type, {64, 64, 3, 3})}},
                   .input_channel_block = 64,
                   .output_channel_block = 64};
   problem.target.gpu = typical_gpu(GpuFamily::mali);
-  return implementations_of(problem.primitive, problem.target).back().offer(problem);
+  const std::vector<Implementation> all = implementations_of(problem);
+  return std::ranges::find(all, "direct", &Implementation::name)->offer(problem);
 }
 
 TEST(GpuImplementations, SmallMapsGetSmallTiles) {

@@ -40,8 +40,9 @@ class Schedules : public testing::TestWithParam<int> {
       Random random = random_for(seed);
       const Primitive primitive = make_primitive(random, random.pick<Type>({float32, float32, float64, int32}));
       const Layout layout = writes_channel_vectors(primitive) ? random_layout(primitive.operands[0], random) : Layout{};
-      for (const Implementation& implementation : implementations_of(primitive, target)) {
-        const OrRefusal<Offer> answer = implementation.offer({primitive, target, layout.block});
+      const Problem problem{primitive, target, layout.block};
+      for (const Implementation& implementation : implementations_of(problem)) {
+        const OrRefusal<Offer> answer = implementation.offer(problem);
         if (const auto* refusal = std::get_if<Refusal>(&answer)) {
           EXPECT_FALSE(refusal->reason.empty());
         } else {
@@ -89,6 +90,7 @@ class Schedules : public testing::TestWithParam<int> {
     layouts.set(residual, layouts.of(output));
 
     Trial trial(output, evaluate(reference, inputs), inputs, layouts);
+    if (knobs.contains("points")) trial.allow_rounding();
     realisation.schedule(trial.computation().schedule, output);
     check(trial, label);
   }
@@ -98,6 +100,19 @@ class Schedules : public testing::TestWithParam<int> {
 
 TEST_P(Schedules, ComputeRandomConvolutions) {
   check_implementations(24, [](Random& random, Type type) { return random_convolution(random, type, 36); });
+}
+
+TEST_P(Schedules, ComputeConvolutionsThatSuitWinograd) {
+  check_implementations(8, [](Random& random, Type /*type*/) { return random_overlapping_convolution(random); });
+}
+
+TEST_P(Schedules, ComputeProductsThatStreamTheirWeights) {
+  check_implementations(4, [](Random& random, Type type) {
+    const int64_t depth = random.between(64, 70);
+    return Primitive{MatrixProduct{},
+                     {placeholder("a", type, {random.between(1, 3), depth}),
+                      placeholder("b", type, {depth, random.between(2, 70)})}};
+  });
 }
 
 TEST_P(Schedules, ComputeRandomPooling) {

@@ -77,6 +77,37 @@ TEST_F(Lowering, AllocatesOnlyATile) {
   EXPECT_EQ(allocations[0].tensor.element_capacity(), 4);
 }
 
+TEST_F(Lowering, TestsAGuardOnlyOnce) {
+  trial[total].compute_at(y, trial[y].split(first_axis(y), 4).inner);
+  const Kernel kernel = lowered(trial);
+  EXPECT_TRUE(all<If>(kernel).empty()) << to_string(kernel);
+}
+
+TEST(Sliding, ComputesOnlyWhatIsNewIntoARing) {
+  const Tensor twice = doubled(placeholder("x", float32, {31}));
+  const Tensor y = compute({15}, [&](const Index& i) { return twice[{2 * i[0]}] - twice[{2 * i[0] + 2}]; });
+  Trial trial = trial_of(y);
+  const auto [band, line] = trial[y].split(first_axis(y), 4);
+  trial[y].parallel(band);
+  trial[twice].compute_at(y, line);
+  trial[twice].slide();
+  const Kernel kernel = lowered(trial);
+  EXPECT_EQ(all<Allocate>(kernel).at(0).tensor.element_capacity(), 3);
+  EXPECT_THAT(to_string(kernel), HasSubstr(" in min(i0i, 1).."));
+
+  trial[twice].compute_at(y, band);
+  EXPECT_THAT(refusal_of(trial), HasSubstr("slides"));
+}
+
+TEST(Sliding, RefusesARegionThatMovesBackwards) {
+  const Tensor twice = doubled(placeholder("x", float32, {9}));
+  const Tensor y = compute({8}, [&](const Index& i) { return twice[{8 - i[0]}] - twice[{7 - i[0]}]; });
+  Trial trial = trial_of(y);
+  trial[twice].compute_at(y, first_axis(y));
+  trial[twice].slide();
+  EXPECT_THAT(refusal_of(trial), HasSubstr("slides"));
+}
+
 TEST_F(Lowering, LeavesNoGuardInAPeeledConvolution) {
   const auto [tiles, pixel] = tile(4);
   trial[y].vectorize(pixel);

@@ -54,6 +54,22 @@ Primitive random_convolution(Random& random, Type type, int64_t most_channels) {
            placeholder("w", type, join({groups * filters, depth}, tap_extents(window)))}};
 }
 
+Primitive random_overlapping_convolution(Random& random) {
+  Window window;
+  Shape image;
+  for (const int64_t size : random.shuffled<int64_t>({random.pick({3, 3, 4, 5, 7}), random.pick({1, 2, 3, 3, 3})})) {
+    WindowAxis side{size, std::min(size, random.pick({1, 1, 2})), 1, random.between(0, size / 2)};
+    const int64_t extent = random.between(size, 13);
+    side.outputs = (extent + side.pad + random.between(0, size / 2) - size) / side.stride + 1;
+    window.push_back(side);
+    image.emplace_back(extent);
+  }
+  const int64_t channels = random.pick({1, 3, 8, 11});
+  return {Convolution{window},
+          {placeholder("x", float32, join({random.pick({1, 1, 2}), channels}, image)),
+           placeholder("w", float32, join({random.pick({1, 5, 16, 21}), channels}, tap_extents(window)))}};
+}
+
 Primitive random_pooling(Random& random, Type type, int64_t most_channels) {
   const auto [window, image] = random_window(random);
   return {Pooling{window, random.one_in(2) ? Combiner::max : Combiner::sum},

@@ -43,7 +43,7 @@ class Drawer {
 
   std::vector<KnobTrial> trials(int samples) {
     std::vector<KnobTrial> all;
-    for (const Implementation& implementation : implementations_of(problem_.primitive, problem_.target)) {
+    for (const Implementation& implementation : implementations_of(problem_)) {
       const OrRefusal<Offer> offered = implementation.offer(problem_);
       const auto* offer = std::get_if<Offer>(&offered);
       // Most random knobs of a large space are infeasible, so there are several attempts for each sample.

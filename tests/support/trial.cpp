@@ -74,7 +74,7 @@ testing::AssertionResult Trial::is_passed_by(const Kernel& kernel, const Runner&
   testing::AssertionResult result = testing::AssertionFailure();
   try {
     run(kernel, arguments);
-    result = is_close(arguments[0], expected_, 0);
+    result = is_close(arguments[0], expected_, tolerance_);
   } catch (const InternalError& error) {
     result << error.what();
   }

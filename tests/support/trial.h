@@ -32,6 +32,9 @@ class Trial {
   [[nodiscard]] Computation& computation() { return computation_; }
   StageSchedule& operator[](const Tensor& stage) { return computation_.schedule[stage]; }
 
+  /// For a kernel whose sums are not of whole numbers. Below 300, a result that is off by one still fails.
+  void allow_rounding() { tolerance_ = 3e-3; }
+
   /// Whether the kernel writes exactly the expected elements, and nothing between or after them.
   [[nodiscard]] testing::AssertionResult is_passed_by(const Kernel& kernel, const Runner& run = interpret) const;
 
@@ -44,6 +47,7 @@ class Trial {
   Computation computation_;
   Array expected_;
   std::vector<Array> inputs_;
+  double tolerance_ = 0;
 };
 
 }  // namespace kiln::test

@@ -4,6 +4,7 @@
 #include "ops/implementations/gpu/team_product.h"
 #include "ops/implementations/gpu/tiled_dense.h"
 #include "ops/implementations/gpu/tiled_window.h"
+#include "ops/implementations/gpu/winograd.h"
 
 namespace kiln {
 
@@ -14,8 +15,10 @@ std::vector<Implementation> gpu_implementations_of(const Primitive& primitive, c
   const Implementation depthwise{"depthwise", offer_tiled_depthwise};
   const Implementation team{"team", offer_team_product};
   if (std::holds_alternative<Convolution>(primitive.kind)) {
-    if (stages) return {depthwise, team, {"implicit", offer_implicit_product}};
-    return {depthwise, team, {"pointwise", offer_tiled_pointwise}, {"direct", offer_tiled_direct}};
+    // Nothing has shown where Winograd pays on these families, so only a tuner chooses it.
+    const Implementation winograd{"winograd", offer_gpu_winograd};
+    if (stages) return {depthwise, team, {"implicit", offer_implicit_product}, winograd};
+    return {depthwise, team, {"pointwise", offer_tiled_pointwise}, {"direct", offer_tiled_direct}, winograd};
   }
   if (std::holds_alternative<MatrixProduct>(primitive.kind)) {
     if (stages) return {team, {"staged", offer_staged_matrix_product}};

@@ -6,6 +6,7 @@
 
 #include "driver/compile.h"
 #include "driver/module_writer.h"
+#include "graph/layer.h"
 #include "runtime/error.h"
 #include "runtime/session.h"
 #include "tests/driver/random_model.h"
@@ -25,12 +26,14 @@ Target device_target(bool prefers_half = false) {
   return target;
 }
 
-runtime::Session session_for(const RandomModel& model, const Target& target, const OperatorSet& cpu_ops = {}) {
-  const Compilation compilation =
-      compile(model.snippet.file(model.outputs).path(),
-              {.target = target, .import = model.snippet.import_options(), .cpu_ops = cpu_ops});
+runtime::Session session_of(const Compilation& compilation) {
   const std::vector<std::byte> bytes = module_bytes(compilation.contents);
   return {runtime::Model::load_from_memory(bytes.data(), bytes.size()), 1};
+}
+
+runtime::Session session_for(const RandomModel& model, const Target& target, const OperatorSet& cpu_ops = {}) {
+  return session_of(compile(model.snippet.file(model.outputs).path(),
+                            {.target = target, .import = model.snippet.import_options(), .cpu_ops = cpu_ops}));
 }
 
 void expect_agreement(const RandomModel& model, runtime::Session session, double tolerance = 5e-4) {
@@ -54,6 +57,31 @@ TEST(Models, AgreeWithRandomOperatorsOnTheCpu) {
     SCOPED_TRACE(fmt::format("seed {}, x{}\n{}on the CPU: {}", seed, to_string(model.snippet.inputs[0].second.shape()),
                              model.snippet.nodes, fmt::join(cpu_ops, ",")));
     EXPECT_NO_THROW(expect_agreement(model, session_for(model, device_target(), cpu_ops)));
+  }
+}
+
+TEST(Models, AgreeWithWinograd) {
+  const RandomModel model{
+      {17,
+       "c = Conv<pads=[1,1,1,1]>(x, w, b)  r = Relu(c)  y = Conv<strides=[2,2]>(r, v)",
+       {{"x", random_floats({2, 5, 9, 7}, 1)}},
+       {{"w", random_floats({16, 5, 3, 3}, 2)}, {"b", random_floats({16}, 3)}, {"v", random_floats({6, 16, 3, 3}, 4)}}},
+      "y"};
+  const Target target = device_target();
+  for (const int64_t points : {4, 6}) {
+    FusedGraph fused = fuse_graph(model.snippet.graph(), target);
+    const StoredGraph stored = store_graph(fused, target);
+    int chosen = 0;
+    for (Group& group : fused.groups) {
+      if (primitive_of(fused.graph, group) == nullptr) continue;
+      const auto [name, offer] = Layer(fused.graph, stored.storage(), group, target).offers().back();
+      ASSERT_EQ(name, "winograd");
+      group.tuned = {"winograd", offer.defaults()};
+      group.tuned->knobs["points"] = points;
+      ++chosen;
+    }
+    EXPECT_EQ(chosen, 2);
+    expect_agreement(model, session_of(compile_program(finish_program(std::move(fused), target), {.target = target})));
   }
 }
 

@@ -1,0 +1,62 @@
+#include "codegen/llvm/interleave.h"
+
+#include <algorithm>
+
+#include "ir/traversal.h"
+
+namespace kiln::codegen {
+namespace {
+
+/// Each needs about three registers, and more than two ran no faster.
+constexpr size_t most_chains = 2;
+constexpr size_t least_length = 12;
+
+std::vector<Expr> vector_arithmetic(const Store& store) {
+  std::vector<Expr> steps = parts({store.value});
+  std::erase_if(steps, [](const Expr& part) {
+    return !part.type().is_vector() || !part.type().is_float() || part.op() == Op::broadcast || part.op() == Op::load;
+  });
+  return steps;
+}
+
+/// Whether two dense vectors certainly share no element.
+bool are_apart(const Expr& a, const Expr& b) {
+  if (a.op() != Op::ramp || b.op() != Op::ramp || !a.operand(1).is(1) || !b.operand(1).is(1)) return false;
+  const Range distance = (a.operand(0) - b.operand(0)).range();
+  return distance.min >= b.type().lanes || -distance.max >= a.type().lanes;
+}
+
+bool may_depend_on(const Store& later, const Store& earlier) {
+  return std::ranges::any_of(loads_in({later.value}), [&](const Expr& read) {
+    return read.tensor() == earlier.tensor && !are_apart(index_of(read)[0], earlier.index[0]);
+  });
+}
+
+}  // namespace
+
+Interleaving interleave_first(std::span<const Stmt> statements) {
+  std::vector<const Store*> stores;
+  std::vector<std::vector<Expr>> chains;
+  size_t longest = 0;
+  for (const Stmt& stmt : statements.first(std::min(statements.size(), most_chains))) {
+    const auto* store = stmt.as<Store>();
+    if (store == nullptr) break;
+    std::vector<Expr> chain = vector_arithmetic(*store);
+    if (chain.size() < least_length ||
+        std::ranges::any_of(stores, [&](const Store* earlier) { return may_depend_on(*store, *earlier); }))
+      break;
+    longest = std::max(longest, chain.size());
+    stores.push_back(store);
+    chains.push_back(std::move(chain));
+  }
+
+  Interleaving result{stores.size()};
+  for (size_t step = 0; step < longest; ++step) {
+    for (const std::vector<Expr>& chain : chains) {
+      if (step < chain.size()) result.order.push_back(chain[step]);
+    }
+  }
+  return result;
+}
+
+}  // namespace kiln::codegen

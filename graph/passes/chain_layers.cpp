@@ -1,0 +1,65 @@
+#include "graph/passes/chain_layers.h"
+
+#include <algorithm>
+
+#include "graph/layer.h"
+#include "graph/passes/pose_problem.h"
+#include "ops/implementations/line_by_line.h"
+
+namespace kiln {
+namespace {
+
+/// Whether a group ends in an image that can be made a line at a time, in vectors of channels.
+bool can_feed(const Graph& graph, const Layouts& layouts, const Group& group) {
+  const Node& root = graph.nodes[group.root()];
+  if (!is_layer(graph, group) || !layouts.of(root.value).is_blocked()) return false;
+  if (primitive_of(graph, group) != nullptr) return true;
+  return !is_view(root) &&
+         std::ranges::all_of(group.nodes, [&](size_t position) { return graph.nodes[position].definition.is_map(); });
+}
+
+/// The primitives that are the only readers of their inputs. Those whose inputs are largest have most to gain, and come
+/// first.
+std::vector<size_t> candidate_readers(const Graph& graph, const Uses& uses) {
+  const std::unordered_set<Tensor> pinned = pinned_values(graph);
+  const auto input_of = [&](size_t position) { return graph.nodes[position].primitive->operands[0]; };
+  std::vector<size_t> readers;
+  for (size_t position = 0; position < graph.nodes.size(); ++position) {
+    if (!graph.nodes[position].primitive || is_join(graph.nodes[position])) continue;
+    const Tensor input = input_of(position);
+    if (uses.producer(input) && !pinned.contains(input) && uses.users(input).size() == 1) readers.push_back(position);
+  }
+  std::ranges::stable_sort(readers, std::greater(),
+                           [&](size_t position) { return input_of(position).element_capacity(); });
+  return readers;
+}
+
+}  // namespace
+
+void chain_layers(const Graph& graph, const Layouts& layouts, const Target& target, std::vector<Group>& groups) {
+  const Uses uses(graph);
+  const Places places;
+  const HalfValues halves;
+  std::vector<Group*> group_of(graph.nodes.size());
+  for (Group& group : groups) {
+    for (const size_t position : group.nodes) group_of[position] = &group;
+  }
+
+  for (const size_t reader : candidate_readers(graph, uses)) {
+    Group& consumer = *group_of[reader];
+    const size_t writer = *uses.producer(graph.nodes[reader].primitive->operands[0]);
+    Group& producer = *group_of[writer];
+    if (producer.root() != writer || !is_layer(graph, consumer) || !can_feed(graph, layouts, producer)) continue;
+
+    Group chain;
+    std::ranges::set_union(producer.nodes, consumer.nodes, std::back_inserter(chain.nodes));
+    const Problem problem = *pose_problem(graph, {layouts, places, halves}, chain, target);
+    if (!problem.has_constant_weights || !is_chain_worthwhile(problem)) continue;
+    for (const size_t position : chain.nodes) group_of[position] = &consumer;
+    consumer = std::move(chain);
+    producer.nodes.clear();
+  }
+  std::erase_if(groups, [](const Group& group) { return group.nodes.empty(); });
+}
+
+}  // namespace kiln

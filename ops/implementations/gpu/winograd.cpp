@@ -1,0 +1,104 @@
+#include "ops/implementations/gpu/winograd.h"
+
+#include <algorithm>
+
+#include "ops/implementations/winograd_tiling.h"
+#include "ops/indexing.h"
+
+namespace kiln {
+namespace {
+
+/// A thread holds a whole tile, and 64 points would not fit its registers.
+constexpr int64_t most_points = 6;
+
+/// Gives each iteration of the loops a thread, which first computes `held` in its registers.
+void give_threads(Schedule& all, const Tensor& output, const Index& loops, const Index& unrolled, const Tensor& held,
+                  const Gpu& gpu) {
+  StageSchedule& stage = all[output];
+  stage.reorder(join(loops, unrolled));
+  for (const Expr& loop : unrolled) stage.unroll(loop);
+  const auto [task, thread] = stage.split(stage.fuse(loops), std::min<int64_t>(64, gpu.most_threads));
+  stage.parallel(task);
+  stage.bind_to_threads(thread);
+  all[held].compute_at(output, thread);
+  for (const Expr& loop : held.stage().axes) all[held].unroll(loop);
+}
+
+/// The first two kernels' stages for one size of tile.
+struct Spread {
+  Spread(const Problem& problem, int64_t points)
+      : tiling(problem.primitive, points), inputs(tiling.spread_inputs(tiling.tiles())) {
+    by_point = compute(
+        {tiling.images(), tiling.points(), tiling.tiles(), tiling.depth()},
+        [&](const Index& i) { return inputs.second[{i[0], 0, i[2], i[1], i[3]}]; }, "spread");
+    const auto weight = tiling.spread_weights();
+    const Tensor weights = compute({1, tiling.points(), tiling.depth(), tiling.filters()},
+                                   [&](const Index& i) { return weight(i[1], i[3], i[2]); });
+    product = {.primitive = {MatrixProduct{}, {by_point, weights}},
+               .target = problem.target,
+               .input_is_aligned = tiling.depth() % 4 == 0,
+               .output_is_aligned = tiling.filters() % 4 == 0};
+  }
+
+  /// The family's last implementation takes a product of any size, so its knobs' names do not depend on the tile.
+  [[nodiscard]] OrRefusal<Offer> offer_product() const { return implementations_of(product).back().offer(product); }
+
+  WinogradTiling tiling;
+  WinogradTiling::Transform inputs;
+  Tensor by_point;
+  Problem product;
+};
+
+OrRefusal<Realisation> realise(const Problem& problem, const KnobValues& knobs) {
+  const Spread spread(problem, knobs.at("points"));
+  const OrRefusal<Offer> offer = spread.offer_product();
+  if (const auto* refusal = std::get_if<Refusal>(&offer)) return *refusal;
+  KnobValues own;
+  for (const Knob& knob : std::get<Offer>(offer).knobs) {
+    own[knob.name] = knobs.contains(knob.name) ? knobs.at(knob.name) : knob.standard;
+    if (std::ranges::count(knob.choices, own[knob.name]) == 0)
+      return Refusal{fmt::format("{} cannot be {} with {} points", knob.name, own[knob.name], knobs.at("points"))};
+  }
+  OrRefusal<Realisation> answer = std::get<Offer>(offer).realise(own);
+  auto* whole = std::get_if<Realisation>(&answer);
+  if (whole == nullptr) return answer;
+
+  const Gpu gpu = *problem.target.gpu;
+  const Tensor products = compute(whole->result.shape(), [&](const Index& i) { return whole->result[i]; }, "products");
+  whole->earlier.insert(whole->earlier.begin(), {spread.by_point, [=](Schedule& all) {
+                                                   const Index& axes = spread.by_point.stage().axes;
+                                                   give_threads(all, spread.by_point, {axes[0], axes[2], axes[3]},
+                                                                {axes[1]}, spread.inputs.first, gpu);
+                                                 }});
+  whole->earlier.push_back({products, [=, schedule = whole->schedule](Schedule& all) { schedule(all, products); }});
+
+  const WinogradTiling& tiling = spread.tiling;
+  const WinogradTiling::Transform outputs = tiling.restore(products, 1);
+  whole->result = tiling.assemble([&](const Index& i) { return outputs.second[{i[0], i[3], i[4], i[2], i[1]}]; });
+  whole->schedule = [=](Schedule& all, const Tensor& output) {
+    const Index& axes = output.stage().axes;
+    const auto [tile, row, column] = tiling.split_into_tiles(all[output], output);
+    give_threads(all, output, {axes[0], tile, axes[1]}, {row, column}, outputs.first, gpu);
+  };
+  return answer;
+}
+
+}  // namespace
+
+OrRefusal<Offer> offer_gpu_winograd(const Problem& problem) {
+  if (auto objection = objection_to_winograd(problem)) return *std::move(objection);
+  if (problem.target.gpu->prefers_half) return Refusal{"float16 is too coarse for the transforms"};
+  std::vector<int64_t> points = winograd_points(problem.primitive);
+  std::erase_if(points, [](int64_t count) { return count > most_points; });
+  if (points.empty()) return Refusal{"the window is too large"};
+
+  OrRefusal<Offer> answer = Spread(problem, points.back()).offer_product();
+  auto* offer = std::get_if<Offer>(&answer);
+  if (offer == nullptr) return answer;
+  offer->reason = "tiles of outputs share their multiplications";
+  offer->knobs.push_back({"points", points, points.back()});
+  offer->realise = [problem](const KnobValues& knobs) { return realise(problem, knobs); };
+  return answer;
+}
+
+}  // namespace kiln

@@ -1,0 +1,184 @@
+#include "ops/implementations/line_by_line.h"
+
+#include <algorithm>
+
+#include "ir/traversal.h"
+#include "ops/implementations/tiling.h"
+#include "ops/implementations/winograd.h"
+
+namespace kiln {
+namespace {
+
+const Window* window_of(const Primitive& primitive) {
+  if (const auto* convolution = std::get_if<Convolution>(&primitive.kind)) return &convolution->window;
+  const auto* pooling = std::get_if<Pooling>(&primitive.kind);
+  return pooling != nullptr ? &pooling->window : nullptr;
+}
+
+/// How many lines of its input a line of a primitive's output spans.
+int64_t lines_read(const Primitive& primitive) {
+  const WindowAxis& down = window_of(primitive)->front();
+  return (down.size - 1) * down.dilation + 1;
+}
+
+/// Each primitive as a problem of its own, first to last.
+std::vector<Problem> layers_of(const Problem& problem) {
+  std::vector<Problem> layers;
+  for (const Feeder& feeder : problem.feeders) {
+    if (feeder.primitive) layers.push_back({*feeder.primitive, problem.target, feeder.input_channel_block});
+  }
+  layers.push_back({problem.primitive, problem.target, problem.input_channel_block});
+  return layers;
+}
+
+OrRefusal<Offer> offer_one_line(Problem layer) {
+  const Window* window = window_of(layer.primitive);
+  if (window == nullptr || window->size() != 2) return Refusal{"a layer is not a window over an image"};
+  layer.is_one_line = true;
+  for (const Implementation& implementation : implementations_of(layer)) {
+    if (OrRefusal<Offer> answer = implementation.offer(layer); std::holds_alternative<Offer>(answer)) return answer;
+  }
+  return Refusal{"a layer has no implementation"};
+}
+
+std::string numbered(const std::string& knob, size_t layer) { return fmt::format("{}.{}", knob, layer + 1); }
+
+/// `tensor`, with the stages behind it rebuilt on their replacements.
+Tensor relink(const Tensor& tensor, TensorMap& replacements) {
+  for (const Tensor& part : network_of({tensor}, [&](const Tensor& leaf) { return replacements.contains(leaf); })) {
+    if (!replacements.contains(part))
+      replacements.emplace(part, part.is_placeholder() ? part : replace_inputs(part, replacements));
+  }
+  return replacements.at(tensor);
+}
+
+struct Link {
+  Tensor input;
+  bool overlaps = false;  ///< Whether neighbouring lines of its output read some of the same input.
+  std::function<void(Schedule&, const Tensor&)> schedule;
+};
+
+void schedule_elementwise(Schedule& all, const Tensor& line, int64_t lanes) {
+  StageSchedule& stage = all[line];
+  const Index& axes = line.stage().axes;
+  const auto [vector, lane] = stage.split(axes[1], lanes);
+  stage.reorder({axes[3], vector, lane});
+  stage.peel(vector);
+  stage.vectorize(lane);
+}
+
+/// A link with no input is elementwise, and so is never the last.
+void schedule_links(Schedule& all, const Tensor& output, const std::vector<Link>& links, int64_t bands) {
+  const auto put_lines_outside = [&](const Tensor& image) {
+    const Index& axes = image.stage().axes;
+    all[image].reorder({axes[2], axes[1]});
+    return axes[2];
+  };
+  const auto [band, line] = all[output].split(put_lines_outside(output), ceil_divide(output.capacity(2), bands));
+  all[output].parallel(output.stage().axes[0]);
+  all[output].parallel(band);
+
+  Attachment user{output, line};
+  for (size_t position = links.size() - 1; position > 0; --position) {
+    const Link& link = links[position];
+    link.schedule(all, user.consumer);
+    if (link.overlaps) {
+      all[link.input].compute_at(output, line);
+      all[link.input].slide();
+    } else {
+      all[link.input].compute_at(user.consumer, user.loop);
+    }
+    user = {link.input, put_lines_outside(link.input)};
+  }
+  links.front().schedule(all, user.consumer);
+}
+
+OrRefusal<Realisation> realise(const Problem& problem, const KnobValues& knobs) {
+  std::vector<Link> links;
+  std::vector<Tensor> definitions;
+  for (const Feeder& feeder : problem.feeders) {
+    if (feeder.primitive) {
+      definitions.push_back(feeder.definition);
+    } else {
+      links.push_back({.schedule = [target = problem.target](Schedule& all, const Tensor& line) {
+        schedule_elementwise(all, line, target.lanes(line.type()));
+      }});
+    }
+  }
+
+  Realisation whole;
+  TensorMap replacements;
+  std::vector<Problem> layers = layers_of(problem);
+  for (size_t position = 0; position < layers.size(); ++position) {
+    Primitive& primitive = layers[position].primitive;
+    primitive.operands[0] = relink(primitive.operands[0], replacements);
+    const auto offer = std::get<Offer>(offer_one_line(layers[position]));
+    KnobValues own;
+    for (const Knob& knob : offer.knobs) own[knob.name] = knobs.at(numbered(knob.name, position));
+    const OrRefusal<Realisation> answer = offer.realise(own);
+    if (const auto* refusal = std::get_if<Refusal>(&answer)) return *refusal;
+
+    const auto& layer = std::get<Realisation>(answer);
+    links.push_back({primitive.operands[0], lines_read(primitive) > 1, layer.schedule});
+    whole.result = layer.result;
+    whole.prepared.insert(whole.prepared.end(), layer.prepared.begin(), layer.prepared.end());
+    if (position < definitions.size()) replacements.emplace(definitions[position], layer.result);
+    // Later layers read it through this one's result, which must not be rebuilt.
+    replacements.emplace(layer.result, layer.result);
+  }
+  whole.schedule = [links, bands = knobs.at("bands")](Schedule& all, const Tensor& output) {
+    schedule_links(all, output, links, bands);
+  };
+  return whole;
+}
+
+int64_t bytes_of(const Tensor& tensor) { return tensor.element_capacity() * tensor.type().bytes(); }
+
+}  // namespace
+
+OrRefusal<Offer> offer_line_by_line(const Problem& problem) {
+  const std::vector<Problem> layers = layers_of(problem);
+  std::vector<Knob> knobs;
+  for (size_t position = 0; position < layers.size(); ++position) {
+    const OrRefusal<Offer> answer = offer_one_line(layers[position]);
+    if (const auto* refusal = std::get_if<Refusal>(&answer)) return *refusal;
+    for (const Knob& knob : std::get<Offer>(answer).knobs)
+      knobs.push_back({numbered(knob.name, position), knob.choices, knob.standard});
+  }
+  // Each band fills the rings anew, so there are no more than the threads need.
+  const int64_t lines = window_of(problem.primitive)->front().outputs;
+  const int64_t bands = std::min(ceil_divide(problem.target.threads, problem.primitive.operands[0].capacity(0)), lines);
+  knobs.push_back({"bands", doublings_up_to(std::min(tasks_wanted(problem.target), lines), bands), bands});
+  return Offer{"what passes between the layers stays in the cache", knobs,
+               [problem](const KnobValues& values) { return realise(problem, values); }};
+}
+
+bool is_chain_worthwhile(const Problem& problem) {
+  const Target& target = problem.target;
+  if (std::holds_alternative<Refusal>(offer_line_by_line(problem))) return false;
+
+  const std::vector<Problem> layers = layers_of(problem);
+  int64_t resident = 0;
+  int64_t lines = 1;
+  int64_t repeated = 0;  // Lines of the first value inside the kernel that two bands both make.
+  for (size_t position = layers.size(); position-- > 0;) {
+    const Primitive& primitive = layers[position].primitive;
+    if (std::holds_alternative<Convolution>(primitive.kind)) {
+      if (does_winograd_pay(layers[position])) return false;
+      resident += bytes_of(primitive.operands[1]);
+    }
+    const Tensor& input = primitive.operands[0];
+    const int64_t stride = window_of(primitive)->front().stride;
+    lines = (lines - 1) * stride + lines_read(primitive);
+    resident += (lines_read(primitive) > 1 ? lines : 1) * bytes_of(input) / (input.capacity(0) * input.capacity(2));
+    if (position == 0 && problem.feeders.front().primitive) break;
+    // A smaller value stays in L2 anyway.
+    if (bytes_of(input) < target.threads * target.l2_bytes) return false;
+    repeated = repeated * stride + std::max<int64_t>(lines_read(primitive) - stride, 0);
+    if (8 * repeated * (ceil_divide(target.threads, input.capacity(0)) - 1) > input.capacity(2)) return false;
+  }
+  // Every line uses all the weights.
+  return 2 * resident <= target.l2_bytes;
+}
+
+}  // namespace kiln

@@ -1,0 +1,150 @@
+#include "ops/implementations/winograd.h"
+
+#include "ops/implementations/tiling.h"
+#include "ops/indexing.h"
+
+namespace kiln {
+namespace {
+
+// Of the restored stages. The products have their point in the first one's place.
+constexpr size_t row_axis = 3;
+constexpr size_t column_axis = 4;
+
+/// Each transform unrolls only the axis that it works along. That keeps its factors in registers, and its code short.
+class Winograd {
+ public:
+  Winograd(WinogradTiling tiling, const WinogradBlocks& blocks, const ProductSize& size, const Microkernel& kernel,
+           int64_t lanes)
+      : tiling_(std::move(tiling)),
+        groups_(blocks.groups),
+        depth_lanes_(lanes),
+        size_(size),
+        kernel_(kernel),
+        inputs_(tiling_.spread_inputs(size.rows)),
+        stages_(define_product(as_product(), size, kernel)),
+        products_(compute(
+            stages_.total.shape(), [&](const Index& i) { return stages_.total[i]; }, "products")),
+        outputs_(tiling_.restore(products_, row_axis)) {}
+
+  [[nodiscard]] Realisation realise() const {
+    const Tensor result = tiling_.assemble([&](const Index& i) {
+      return outputs_
+          .second[{i[0], i[2] / size_.rows, i[1] / size_.columns, i[3], i[4], i[2] % size_.rows, i[1] % size_.columns}];
+    });
+    return {
+        result, {stages_.panels}, [self = *this](Schedule& all, const Tensor& output) { self.schedule(all, output); }};
+  }
+
+ private:
+  /// total[image, block, batch of filters, point, tile, filter].
+  [[nodiscard]] Product as_product() const {
+    const int64_t batches = ceil_divide(tiling_.filters(), size_.columns);
+    Product product{{tiling_.images(), inputs_.second.extent(1), batches, tiling_.points(), size_.rows},
+                    {},
+                    {batches, tiling_.points()}};
+    product.right_batch_of = [](const Index& i) { return Index{i[2], i[3]}; };
+    product.left = [this](const Index& i, const Index& /*tap*/, const Expr& step) {
+      return Term{inputs_.second[{i[0], i[1], i[4], i[3], step}]};
+    };
+    product.right = [this, weight = tiling_.spread_weights()](const Index& batch, const Expr& filter,
+                                                              const Index& /*tap*/, const Expr& step) {
+      return weight(batch[1], min(batch[0] * size_.columns + filter, tiling_.filters() - 1), step);
+    };
+    return product;
+  }
+
+  void schedule(Schedule& all, const Tensor& output) const {
+    StageSchedule& stage = all[output];
+    const Index& axes = output.stage().axes;
+    const WinogradTiling::Loops pixel = tiling_.split_into_tiles(stage, output);
+    const auto [block, tile] = stage.split(pixel.tile, size_.rows);
+    const auto [batch, filter] = stage.split(axes[1], size_.columns);
+    const auto [group, member] = stage.split(batch, ceil_divide(iterations(batch), groups_));
+    const auto [vector, lane] = stage.split(filter, kernel_.lanes);
+    stage.reorder({axes[0], block, group, member, tile, vector, pixel.row, pixel.column, lane});
+    for (const Expr& loop : {axes[0], block, group}) stage.parallel(loop);
+    stage.peel(vector);
+    stage.vectorize(lane);
+
+    all[inputs_.second].compute_at(output, group);
+    schedule_inputs(all);
+
+    const Index& own = products_.stage().axes;
+    all[products_].compute_at(output, member);
+    pad_rows(all[products_], products_);
+    schedule_product(all, products_, {Index(own.begin(), own.end() - 2), {}, own[4], own[5], {batch, own[3]}}, stages_,
+                     size_, kernel_);
+
+    all[outputs_.first].compute_at(output, vector);
+    schedule_restoring(all[outputs_.first], outputs_.first, row_axis);
+    all[outputs_.second].compute_at(output, pixel.row);
+    schedule_restoring(all[outputs_.second], outputs_.second, column_axis);
+  }
+
+  void schedule_inputs(Schedule& all) const {
+    const Tensor& spread = inputs_.second;
+    const Index& axes = spread.stage().axes;
+    StageSchedule& stage = all[spread];
+    const auto [phase, channel] = stage.split(axes[4], tiling_.channels());
+    const auto [vector, lane] = stage.split(channel, depth_lanes_);
+    const StageSchedule::Parts point = stage.split(axes[3], tiling_.across().points());
+    stage.reorder({phase, vector, point.outer, point.inner, lane});
+    stage.peel(vector);
+    stage.unroll(point.inner);
+    stage.vectorize(lane);
+    pad_rows(stage, spread);
+
+    const Index& own = inputs_.first.stage().axes;
+    StageSchedule& first = all[inputs_.first];
+    first.compute_at(spread, vector);
+    const auto [row, column] = first.split(own[3], tiling_.across().points());
+    first.reorder({own[4], column, row});
+    first.unroll(row);
+    first.vectorize(own[5]);
+  }
+
+  /// `unrolled` is the axis along which the stage transforms.
+  static void schedule_restoring(StageSchedule& stage, const Tensor& restored, size_t unrolled) {
+    const Index& axes = restored.stage().axes;
+    stage.reorder({axes[5], axes[unrolled == row_axis ? column_axis : row_axis], axes[unrolled]});
+    stage.unroll(axes[unrolled]);
+    stage.vectorize(axes[6]);
+  }
+
+  /// A transform touches several points of a tile at once. An odd number of cache lines apart, they fall into
+  /// different cache sets.
+  static void pad_rows(StageSchedule& stage, const Tensor& tensor) {
+    const int64_t line = cache_line_bytes / tensor.type().bytes();
+    stage.store_as(tensor.stage().axes, tensor.capacity().back() % (2 * line) == 0 ? line : 0);
+  }
+
+  WinogradTiling tiling_;
+  int64_t groups_;
+  int64_t depth_lanes_;
+  ProductSize size_;
+  Microkernel kernel_;
+  WinogradTiling::Transform inputs_;
+  ProductStages stages_;
+  Tensor products_;
+  WinogradTiling::Transform outputs_;
+};
+
+}  // namespace
+
+OrRefusal<Offer> offer_winograd(const Problem& problem) {
+  if (auto objection = objection_to_winograd(problem)) return *std::move(objection);
+  if (problem.is_one_line) return Refusal{"a tile spans several lines"};
+  const auto realise = [problem](KnobValues knobs) -> OrRefusal<Realisation> {
+    const WinogradBlocks blocks = winograd_blocks_from(knobs);
+    const WinogradTiling tiling(problem.primitive, blocks.points);
+    const ProductSize size = product_at_point(tiling, blocks, problem.target);
+    // Each panel serves all of a block's tiles while it is in L1, and the next is fetched meanwhile.
+    knobs.insert({{"chunks", 1}, {"column_block", 1}, {"row_block", size.rows}});
+    const OrRefusal<Microkernel> kernel = microkernel_from(knobs, size, problem.target);
+    if (const auto* refusal = std::get_if<Refusal>(&kernel)) return *refusal;
+    return Winograd(tiling, blocks, size, std::get<Microkernel>(kernel), problem.target.lanes(float32)).realise();
+  };
+  return Offer{"tiles of outputs share their multiplications", winograd_knobs(problem), realise};
+}
+
+}  // namespace kiln

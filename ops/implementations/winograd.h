@@ -1,0 +1,34 @@
+// Winograd's convolution on a CPU. A task takes one block of tiles through all three steps, so that the transformed
+// inputs and the products never leave its core's cache:
+//
+//   for block of tiles, group of filters:     # a task
+//     spread the block's inputs
+//     for batch of filters:
+//       for point: the microkernel, on tiles × filters
+//       for tile: restore, and apply the epilogue
+#pragma once
+
+#include "ops/implementation.h"
+#include "ops/implementations/microkernel.h"
+#include "ops/implementations/winograd_tiling.h"
+
+namespace kiln {
+
+struct WinogradBlocks {
+  int64_t points = 4;   ///< Along an axis.
+  int64_t tiles = 1;    ///< In a block. Every block streams all the weights.
+  int64_t vectors = 1;  ///< Of filters, in a batch.
+  int64_t groups = 1;   ///< Tasks that share a block's filters. Each spreads the inputs again.
+};
+
+/// The product at one point, for one block and one batch.
+ProductSize product_at_point(const WinogradTiling& tiling, const WinogradBlocks& blocks, const Target& target);
+/// The blocks' knobs, with the defaults that a model of arithmetic and memory traffic favours, and the microkernel's.
+std::vector<Knob> winograd_knobs(const Problem& problem);
+WinogradBlocks winograd_blocks_from(const KnobValues& knobs);
+/// Whether that model expects it to beat the direct convolution clearly.
+bool does_winograd_pay(const Problem& problem);
+
+OrRefusal<Offer> offer_winograd(const Problem& problem);
+
+}  // namespace kiln
