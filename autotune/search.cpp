@@ -18,7 +18,10 @@ constexpr uint64_t one_explorer_in = 8;
 }  // namespace
 
 Search::Search(Space space, Examiner examine, uint64_t seed)
-    : space_(std::move(space)), examine_(std::move(examine)), random_(seed), suggestions_{space_.standard()} {}
+    : space_(std::move(space)), examine_(std::move(examine)), random_(seed) {
+  // An implementation's defaults beat nearly all of its random choices, so breeding alone would misjudge it.
+  for (const Space::Family& family : space_.families) suggestions_.push_back(space_.nearest({family.implementation}));
+}
 
 std::vector<Proposal> Search::propose(size_t count, const CostModel& model) {
   std::vector<Proposal> proposals;

@@ -148,7 +148,7 @@ class Matcher {
     if (!threads.empty()) return fmt::format("the records are for --threads {}", fmt::join(threads, " or "));
     if (!devices.empty()) return fmt::format("the records are from {} (see --log-device)", quoted(devices));
     if (targets.contains(target_.name))
-      return "the records of its shape are for another precision, layout, epilogue or version of Kiln";
+      return "the records of its shape are for another --precision, --no-winograd, layout, epilogue or version of Kiln";
     if (!targets.empty()) return fmt::format("the records are for --target {}", fmt::join(targets, " or "));
     return "there is no record";
   }

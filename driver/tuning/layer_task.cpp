@@ -39,8 +39,10 @@ OrRefusal<std::vector<Computation>> computations_of(const Layer& layer, const Of
 std::string key_of(const Layer& layer) {
   const Target& target = layer.target();
   const bool is_half = target.gpu && target.gpu->prefers_half;
-  return autotune::digest_of(fmt::format("{} {} {}\n{}", target.name, target.gpu ? "gpu" : "cpu",
-                                         is_half ? "fp16" : "fp32", layer.structure()));
+  // A search with Winograd has barely tried the other schedules, and one without it may have missed the best.
+  const char* const restriction = target.allows_winograd ? "" : " no-winograd";
+  return autotune::digest_of(fmt::format("{} {} {}{}\n{}", target.name, target.gpu ? "gpu" : "cpu",
+                                         is_half ? "fp16" : "fp32", restriction, layer.structure()));
 }
 
 autotune::Task make_task(const Layer& layer) {

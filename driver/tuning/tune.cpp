@@ -30,14 +30,11 @@ autotune::TuningReport::Kernel report_on(const KernelUse& use, const std::option
   const TunedKernel& kernel = *use.kernel;
   autotune::TuningReport::Kernel report{.description = kernel.task().description,
                                         .uses = std::ssize(use.layers),
-                                        .flops = static_cast<double>(kernel.layer().flops()),
                                         .default_ms = kernel.standard()->ms,
                                         .trials = kernel.history()};
   for (const std::vector<Origin>& origins : use.layers) {
     if (!origins.empty()) report.nodes.push_back(origins.front().name);
   }
-  for (const Step& step : kernel.layer().steps(std::nullopt))
-    report.bytes += static_cast<double>(step.explanation.bytes);
 
   TunedKernel::Best kept = *kernel.best();
   if (verdict && verdict->plan.choices.contains(kernel.task().key)) {
@@ -45,6 +42,11 @@ autotune::TuningReport::Kernel report_on(const KernelUse& use, const std::option
     const auto is_kept = [&](const autotune::Trial& trial) { return trial.point.choice == choice; };
     const auto trial = std::ranges::find_if(kernel.trials(), is_kept);
     if (choice != kept.choice && trial != kernel.trials().end()) kept = {choice, trial->ms};
+  }
+  // Winograd does less arithmetic than the layer's definition, by which it could seem to beat the machine's peak.
+  for (const Step& step : kernel.layer().steps(schedule_of(kept.choice))) {
+    report.flops += static_cast<double>(step.explanation.flops);
+    report.bytes += static_cast<double>(step.explanation.bytes);
   }
   report.tuned_ms = kept.ms;
   report.schedule = autotune::describe(kept.choice);

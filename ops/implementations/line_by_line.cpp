@@ -1,6 +1,7 @@
 #include "ops/implementations/line_by_line.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/traversal.h"
 #include "ops/implementations/tiling.h"
@@ -67,7 +68,7 @@ void schedule_elementwise(Schedule& all, const Tensor& line, int64_t lanes) {
   stage.vectorize(lane);
 }
 
-/// A link with no input is elementwise, and so is never the last.
+/// Only the first link may be elementwise, with no input.
 void schedule_links(Schedule& all, const Tensor& output, const std::vector<Link>& links, int64_t bands) {
   const auto put_lines_outside = [&](const Tensor& image) {
     const Index& axes = image.stage().axes;
@@ -134,6 +135,11 @@ OrRefusal<Realisation> realise(const Problem& problem, const KnobValues& knobs) 
 
 int64_t bytes_of(const Tensor& tensor) { return tensor.element_capacity() * tensor.type().bytes(); }
 
+/// Each band fills the rings anew, so an image has the fewest that give every thread the same number.
+int64_t bands_wanted(const Problem& problem) {
+  return problem.target.threads / std::gcd(problem.target.threads, problem.primitive.operands[0].capacity(0));
+}
+
 }  // namespace
 
 OrRefusal<Offer> offer_line_by_line(const Problem& problem) {
@@ -145,9 +151,8 @@ OrRefusal<Offer> offer_line_by_line(const Problem& problem) {
     for (const Knob& knob : std::get<Offer>(answer).knobs)
       knobs.push_back({numbered(knob.name, position), knob.choices, knob.standard});
   }
-  // Each band fills the rings anew, so there are no more than the threads need.
   const int64_t lines = window_of(problem.primitive)->front().outputs;
-  const int64_t bands = std::min(ceil_divide(problem.target.threads, problem.primitive.operands[0].capacity(0)), lines);
+  const int64_t bands = std::min(bands_wanted(problem), lines);
   knobs.push_back({"bands", doublings_up_to(std::min(tasks_wanted(problem.target), lines), bands), bands});
   return Offer{"what passes between the layers stays in the cache", knobs,
                [problem](const KnobValues& values) { return realise(problem, values); }};
@@ -163,10 +168,7 @@ bool is_chain_worthwhile(const Problem& problem) {
   int64_t repeated = 0;  // Lines of the first value inside the kernel that two bands both make.
   for (size_t position = layers.size(); position-- > 0;) {
     const Primitive& primitive = layers[position].primitive;
-    if (std::holds_alternative<Convolution>(primitive.kind)) {
-      if (does_winograd_pay(layers[position])) return false;
-      resident += bytes_of(primitive.operands[1]);
-    }
+    if (std::holds_alternative<Convolution>(primitive.kind)) resident += bytes_of(primitive.operands[1]);
     const Tensor& input = primitive.operands[0];
     const int64_t stride = window_of(primitive)->front().stride;
     lines = (lines - 1) * stride + lines_read(primitive);
@@ -175,10 +177,13 @@ bool is_chain_worthwhile(const Problem& problem) {
     // A smaller value stays in L2 anyway.
     if (bytes_of(input) < target.threads * target.l2_bytes) return false;
     repeated = repeated * stride + std::max<int64_t>(lines_read(primitive) - stride, 0);
-    if (8 * repeated * (ceil_divide(target.threads, input.capacity(0)) - 1) > input.capacity(2)) return false;
+    if (8 * repeated * (bands_wanted(problem) - 1) > input.capacity(2)) return false;
   }
+  const auto prefers_winograd = [](const Problem& layer) {
+    return std::holds_alternative<Convolution>(layer.primitive.kind) && does_winograd_pay(layer);
+  };
   // Every line uses all the weights.
-  return 2 * resident <= target.l2_bytes;
+  return 2 * resident <= target.l2_bytes && std::ranges::none_of(layers, prefers_winograd);
 }
 
 }  // namespace kiln

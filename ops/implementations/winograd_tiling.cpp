@@ -77,6 +77,7 @@ WinogradTiling::Transform WinogradTiling::spread_inputs(int64_t block_tiles) con
   const Shape shape = {images(), ceil_divide(tiles(), block_tiles), block_tiles, points(), depth()};
   const int64_t width = across().points();
   const auto along_columns = [&](const Index& i) {
+    // The last block's spare tiles lie below the image, even if it has one row, which `unflatten` would take as 0.
     const Index tile = unflatten(i[1] * block_tiles + i[2], {tiles_along(0) + 1, tiles_along(1)});
     const Index phase = unflatten(i[4], {window_[0].stride, window_[1].stride});
     const Expr x = window_[1].position(tile[1] * across().outputs() + i[3] % width, phase[1]);

@@ -94,6 +94,14 @@ TEST(Search, StartsFromTheDefaultAndFindsTheBestOfThousands) {
   EXPECT_LE(search.leaders(1).front()->ms, 2);
 }
 
+TEST(Search, TriesEveryImplementationsDefaultsFirst) {
+  Space space = cube(20);
+  space.families.push_back({"other", {{"a", counts_up_to(20), 7}, {"b", {2}, 2}, {"c", counts_up_to(20), 9}}});
+  const Choice second = Search(space, examine_cube, 1).propose(2, {}).at(1).point.choice;
+  EXPECT_EQ(second.implementation, "other");
+  EXPECT_EQ(second.knobs, (KnobValues{{"a", 7}, {"b", 2}, {"c", 9}}));
+}
+
 TEST(Search, ProposesEachPointOnceAndThenStops) {
   Search search(cube(3), examine_cube, 1);
   std::multiset<std::string> proposed;

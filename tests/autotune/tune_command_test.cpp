@@ -143,6 +143,7 @@ TEST_F(TuneCommandTest, UsesNoRecordFromAnotherDeviceOrThreadCountOrTarget) {
   ASSERT_THAT(tune("--threads 1"), ends_with_status(0));
   EXPECT_THAT(compile("--threads 3"), says("the records are for --threads 1", 1));
   EXPECT_THAT(compile("--threads 1 --target opencl"), says("the records are for --target x86-64", 1));
+  EXPECT_THAT(compile("--threads 1 --no-winograd"), says("for another --precision, --no-winograd", 1));
 
   rewrite_log([](Record& record) { record.key.device = "Other board"; });
   EXPECT_THAT(compile("--threads 1"), AllOf(HasSubstr("0 of 1 kernels"), says("from 'Other board'", 1)));

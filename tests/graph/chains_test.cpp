@@ -70,6 +70,11 @@ TEST(Chains, TakeTheScalingOfSqueezeAndExcite) {
               ElementsAre("pointwise", "generic", "lines"));
 }
 
+TEST(Chains, TakeManyTinyImages) {
+  for (const int64_t height : {1, 2, 3})
+    EXPECT_THAT(implementations_for(model(block, {30, 4, height, 9})), ElementsAre("lines"));
+}
+
 TEST(Chains, KeepTheirMeaningUnderRandomWindowsAndKnobs) {
   int chains = 0;
   for (const uint64_t seed : seeds(12)) {
