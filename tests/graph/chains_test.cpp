@@ -33,10 +33,13 @@ Snippet model(const std::string& nodes, const Extents& shape = {1, 4, 48, 9}, in
            {"b", random_floats({12}, 5)}}};
 }
 
+/// Leaves out the last step, which puts the output's channels first.
 std::vector<std::string> implementations_in(const Program& program) {
   std::vector<std::string> names(program.steps.size());
   std::ranges::transform(program.steps, names.begin(),
                          [](const Step& step) { return step.explanation.implementation; });
+  EXPECT_EQ(names.back(), "generic");
+  names.pop_back();
   return names;
 }
 

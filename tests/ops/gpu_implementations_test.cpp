@@ -1,7 +1,7 @@
 // Every GPU implementation, interpreted. tests/gpu/ runs fewer of the same problems on drivers.
 #include <gmock/gmock.h>
-
 #include <gtest/gtest.h>
+
 #include <algorithm>
 
 #include "ir/interpreter.h"

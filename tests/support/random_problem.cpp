@@ -46,8 +46,10 @@ class Drawer {
     for (const Implementation& implementation : implementations_of(problem_)) {
       const OrRefusal<Offer> offered = implementation.offer(problem_);
       const auto* offer = std::get_if<Offer>(&offered);
-      // Most random knobs of a large space are infeasible, so there are several attempts for each sample.
-      for (int attempt = 0, found = 0; offer != nullptr && found <= samples && attempt < 8 * samples + 1; ++attempt) {
+      // Most random knobs of a large space are infeasible, so there are several attempts for each sample, and more
+      // for the first.
+      const auto attempts = [&] { return all.empty() ? 500 : 8 * samples + 1; };
+      for (int attempt = 0, found = 0; offer != nullptr && found <= samples && attempt < attempts(); ++attempt) {
         KnobValues knobs = offer->defaults();
         std::string description = fmt::format("{}: {}", description_, implementation.name);
         for (const Knob& knob : offer->knobs) {
