@@ -33,14 +33,15 @@ from table import print_header, print_row
 
 LEAST_MEAN_RATIOS = {"NonMaxSuppression": 1.5, "TopK": 1.5}
 MOST_GROWTH = 13  # In time, for ten times the input.
+GROWTH_ROUNDS = 15
 TOLERANCE = 1e-4  # Of the largest value, because a running sum carries its rounding through zero.
 
 
 @dataclass(frozen=True)
 class Timing:
     case: Case
-    milliseconds: float
     ratio: float
+    time_again: Callable[[], float]
 
 
 def write_model(case: Case, inputs: Tensors, path: Path) -> None:
@@ -94,7 +95,7 @@ def measure(case: Case, folder: Path, rounds: int, seconds: float, overhead_ms: 
     own, other = (statistics.median(column) for column in zip(*times, strict=True))
     ratio = statistics.median(theirs / ours for ours, theirs in times)
     print_row(case.operator, case.description, f"{own:.4f}", f"{other:.4f}", f"{ratio:.2f}")
-    return Timing(case, own, ratio)
+    return Timing(case, ratio, partial(kiln_median_ms, arguments, seconds))
 
 
 def verdicts(timings: list[Timing]) -> Iterator[tuple[str, bool]]:
@@ -106,7 +107,8 @@ def verdicts(timings: list[Timing]) -> Iterator[tuple[str, bool]]:
         yield f"{operator}: geometric mean {mean:.2f}, worst {min(ratios):.2f}", is_met
     for small, large in pairwise(timings):
         if small.case.series and small.case.series == large.case.series:
-            growth = large.milliseconds / small.milliseconds
+            # In turns, because the machine's speed drifts by more than the goal's margin.
+            growth = statistics.median(large.time_again() / small.time_again() for _ in range(GROWTH_ROUNDS))
             yield f"{large.case.name}: {growth:.1f} times the time of a tenth of the input", growth <= MOST_GROWTH
 
 
@@ -123,9 +125,12 @@ def main() -> None:
     print_header("Operator", "Case", "Kiln (ms)", "ONNX Runtime (ms)", "ONNX Runtime / Kiln", text_columns=2)
     with tempfile.TemporaryDirectory() as folder:
         overhead_ms = call_ms(Path(folder))
-        timings = [measure(case, Path(folder), arguments.rounds, arguments.seconds, overhead_ms) for case in cases]
+        timings = [
+            measure(case, Path(tempfile.mkdtemp(dir=folder)), arguments.rounds, arguments.seconds, overhead_ms)
+            for case in cases
+        ]
+        findings = list(verdicts(timings))
     print()
-    findings = list(verdicts(timings))
     for finding, is_met in findings:
         print(f"- {finding}{'' if is_met else ' (**misses the goal**)'}")
     print(f"\n{describe_setting([OnnxRuntime])}")

@@ -85,7 +85,7 @@ TEST_P(TopK, TakesHundredsOfAShortRow) { check_lengths(300, 3234, {8, 16, 32, 25
 TEST_P(TopK, TakesHundredsOfAnyLength) {
   check_lengths(1000, std::min<int64_t>(longest(), 150'000), {1000, 4096, 8192});
 }
-TEST_P(TopK, SortsAllOfAnyLength) { check_lengths(longest(), longest(), {8, 32, 512, 2048, 8192}); }
+TEST_P(TopK, SortsAllOfAnyLength) { check_lengths(longest(), longest(), {8, 32, 512, 1024, 2048, 8192, 16384}); }
 
 TEST_P(TopK, TakesKFromAnInput) {
   const Array x = sample(float32, {2, 700});

@@ -44,6 +44,8 @@ class KeyList {
 
  private:
   void sort_in_registers(const Expr& first, const Expr& count) const;
+  /// Doubles the width of the sorted runs from `start` up to `stop`, for as long as it is below `until`.
+  void merge_runs(const Variable& width, const Expr& until, const Expr& start, const Expr& stop) const;
 
   Team& team_;
   Ordering ordering_;
