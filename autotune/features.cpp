@@ -12,13 +12,14 @@ namespace {
 using Home = AccessProfile::Home;
 
 /// The first feature. It changes whenever the meaning or number of the others does.
-constexpr float version = 1;
+constexpr float version = 2;
 
 // A rough machine, which need only give the trees something to start from.
 constexpr double issues_per_cycle = 2;
 constexpr double latency_cycles = 4;
 constexpr double l2_bytes_per_cycle = 32;
 constexpr double l3_bytes_per_cycle = 16;
+constexpr double memory_bytes_per_cycle = 4;
 constexpr double task_cycles = 100;
 
 double real(int64_t count) { return static_cast<double>(count); }
@@ -59,7 +60,7 @@ Work work_of(const StoreProfile& store, const TileVariant& tile) {
     work.elements *= real(tile.extents[depth]);
     if (store.loops[depth].kind != LoopKind::vectorized) statements *= real(tile.extents[depth]);
   }
-  work.operations = statements * (store.accumulates ? 1 : real(store.arithmetic));
+  work.operations = statements * (store.accumulates ? 1 : store.arithmetic);
   for (const AccessProfile& load : store.loads) {
     if (load.home != Home::registers) work.loads += instructions(store, load, tile);
   }
@@ -108,7 +109,8 @@ double stride_along(const StoreProfile& store, const AccessProfile& access, Loop
 
 class Extractor {
  public:
-  Extractor(std::span<const Stmt> nests, const Target& target) : target_(target), kernels_(nests.size()) {
+  Extractor(std::span<const Stmt> nests, const Target& target, int64_t flops)
+      : target_(target), kernels_(nests.size()) {
     for (const Stmt& nest : nests) {
       NestProfile profile = profile_nest(nest);
       all_.prefetches += profile.prefetches;
@@ -123,6 +125,7 @@ class Extractor {
       hot_ = store;
       hot_work_ = work;
     }
+    useful_elements_ = std::max(flops > 0 ? real(flops) / 2 : hot_work_.elements, 1.0);
   }
 
   Features run() && {
@@ -138,10 +141,8 @@ class Extractor {
   /// Trees look only at order, but logarithms keep a log's digits where they matter.
   void add(double amount) { features_.push_back(static_cast<float>(std::log2(amount + 1e-6))); }
 
-  /// Multiples of the fewest vector operations that could do the work.
-  void add_relative(double amount) {
-    add(amount * real(target_.gpu ? 1 : target_.lanes(float32)) / std::max(hot_work_.elements, 1.0));
-  }
+  /// Multiples of the vector operations in the definition, which are the same for every candidate.
+  void add_relative(double amount) { add(amount * real(target_.gpu ? 1 : target_.lanes(float32)) / useful_elements_); }
 
   void describe_instructions() {
     for (const double amount : {total_.cycles, total_.operations, total_.loads, total_.stores, total_.tiles,
@@ -212,7 +213,19 @@ class Extractor {
     add(total_.cycles / tasks);
     const double waiting = traffic(real(target_.l1_bytes)) / l2_bytes_per_cycle / 4 +
                            traffic(real(target_.l2_bytes) / 2) / l3_bytes_per_cycle / 2;
-    add_relative((total_.cycles + waiting + tasks * task_cycles) * imbalance);
+    const double busy = (total_.cycles + waiting + tasks * task_cycles) * imbalance;
+    add_relative(busy);
+
+    // Weights come from memory, for each thread that needs them, and only a prefetch hides that.
+    double cold = 0;
+    for (const AccessProfile& load : hot_.loads) {
+      if (load.home != Home::parameter || !is_vector(load)) continue;
+      const double sharers = volume_of(
+          hot_, [&](size_t depth) { return hot_.loops[depth].kind == LoopKind::parallel && load.strides[depth] == 0; });
+      cold += hot_.footprint(load, 0) * std::min(sharers, workers) * imbalance / memory_bytes_per_cycle;
+    }
+    add(cold / busy);
+    add_relative(std::max(busy, cold) + (all_.prefetches > 0 ? 0.25 : 0.75) * std::min(busy, cold));
   }
 
   void describe_work_groups() {
@@ -266,20 +279,21 @@ class Extractor {
   StoreProfile hot_;  ///< The store that runs most often.
   Work hot_work_;
   Work total_;
+  double useful_elements_;
   Features features_ = {version};
 };
 
 }  // namespace
 
-Features features_of(std::span<const Stmt> nests, const Target& target) {
-  Features features = Extractor(nests, target).run();
+Features features_of(std::span<const Stmt> nests, const Target& target, int64_t flops) {
+  Features features = Extractor(nests, target, flops).run();
   // A ratio of nothing to nothing, in a kernel that has no arithmetic.
   std::ranges::replace_if(features, [](float feature) { return !std::isfinite(feature); }, 0);
   return features;
 }
 
 bool is_current(const Features& features) {
-  static const size_t count = features_of({}, Target()).size();
+  static const size_t count = features_of({}, Target(), 0).size();
   return features.size() == count && features.front() == version;
 }
 

@@ -147,7 +147,7 @@ class Profiler {
     StoreProfile result{.loops = loops_,
                         .store = access(store.tensor, store.index[0]),
                         .tiles = TileSampler(loops_, guards_).variants(),
-                        .arithmetic = count_arithmetic({store.value}),
+                        .arithmetic = arithmetic_of(store.value),
                         .divisions = count_divisions({store.value, store.index[0]})};
     for (const Expr& read : loads_in({store.value})) {
       if (read == store.tensor[store.index]) {
@@ -157,6 +157,23 @@ class Profiler {
       }
     }
     profile_.stores.push_back(std::move(result));
+  }
+
+  /// A choice by an unrolled loop's variable is gone from the code, and the iterations share what they have in common.
+  [[nodiscard]] double arithmetic_of(const Expr& value) const {
+    std::vector<Expr> copies = {value};
+    for (const Expr& part : parts({value})) {
+      if (part.op() != Op::select) continue;
+      const auto decider = std::ranges::find_if(loops_, [&](const LoopProfile& loop) {
+        return loop.kind == LoopKind::unrolled && !reads_data(part.operands()[0]) &&
+               uses(part.operands()[0], loop.variable);
+      });
+      if (decider == loops_.end()) continue;
+      copies.clear();
+      for (int64_t i = 0; i < decider->extent; ++i) copies.push_back(substitute(value, {{decider->variable, i}}));
+      break;
+    }
+    return static_cast<double>(count_arithmetic(copies)) / static_cast<double>(copies.size());
   }
 
   [[nodiscard]] AccessProfile access(const Tensor& buffer, const Expr& offset) const {

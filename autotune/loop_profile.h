@@ -38,7 +38,7 @@ struct StoreProfile {
   std::vector<AccessProfile> loads;
   std::vector<TileVariant> tiles;  ///< Without the empty ones.
   bool accumulates = false;        ///< It reads what it writes, which is not among `loads`.
-  int64_t arithmetic = 0;          ///< Instructions for one element.
+  double arithmetic = 0;           ///< Instructions for one element, in the mean.
   int64_t divisions = 0;           ///< In its indices.
 
   /// The bytes of the cache lines that an access touches while the loops from `depth` inwards run once.

@@ -16,7 +16,7 @@ OrRefusal<Point> Task::examine(const Choice& choice) const {
     if (const auto* refusal = std::get_if<Refusal>(&nest)) return *refusal;
     text += to_string(nests.emplace_back(std::get<Stmt>(nest)));
   }
-  return Point{{choice.implementation, choice.knobs, digest_of(text)}, features_of(nests, target)};
+  return Point{{choice.implementation, choice.knobs, digest_of(text)}, features_of(nests, target, flops)};
 }
 
 OrRefusal<Point> Task::examine_logged(const Choice& choice) const {

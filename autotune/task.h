@@ -25,6 +25,7 @@ struct Task {
   Space space;
   /// The kernels that do the work, in order. Refuses what does not fit the registers or the local memory.
   std::function<OrRefusal<std::vector<Computation>>(const Choice&)> computations;
+  int64_t flops = 0;  ///< By the kernel's definition.
 
   /// Builds the loops of a choice from the space, which takes far less than compiling them.
   [[nodiscard]] OrRefusal<Point> examine(const Choice& choice) const;

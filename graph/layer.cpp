@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/passes/compose.h"
 #include "graph/passes/homes.h"
@@ -54,8 +55,8 @@ const Primitive* primitive_of(const Graph& graph, const Group& group) {
   return nullptr;
 }
 
-Layer::Layer(const Graph& graph, const StoragePlan& storage, const Group& group, const Target& target)
-    : group_{.device = group.device}, target_(target) {
+Layer::Layer(const Graph& graph, const StoragePlan& storage, const Group& group, Target target)
+    : group_{.device = group.device}, target_(std::move(target)) {
   if (group.device == Device::cpu) target_.gpu.reset();
 
   // An input's name tells of the node that made it, which is no part of this layer.

@@ -19,7 +19,7 @@ const Primitive* primitive_of(const Graph& graph, const Group& group);
 class Layer {
  public:
   /// `is_layer` must accept the group.
-  Layer(const Graph& graph, const StoragePlan& storage, const Group& group, const Target& target);
+  Layer(const Graph& graph, const StoragePlan& storage, const Group& group, Target target);
 
   /// All that its kernels depend on, as text: stages, shapes, types and offsets, but no name and no weight.
   [[nodiscard]] std::string structure() const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <iostream>
 #include <map>
 #include <numeric>
@@ -103,21 +104,57 @@ size_t random_trials(const Kernel& kernel, uint64_t seed) {
   return std::ranges::find_if(times, [&](double ms) { return kernel.is_close(ms); }) - times.begin() + 1;
 }
 
-/// The tuner's own search, to which every schedule that was not measured is infeasible.
+/// Finds the measured schedule of the same implementation whose knobs are closest to a choice's.
+class Neighbours {
+ public:
+  explicit Neighbours(const Kernel& kernel) : space_(kernel.task.space) {
+    for (const Trial& trial : kernel.trials)
+      known_[trial.point.choice.implementation].emplace_back(position_of(trial.point.choice), &trial);
+  }
+
+  [[nodiscard]] const Trial* nearest(const Choice& choice) const {
+    if (!known_.contains(choice.implementation)) return nullptr;
+    const Position wanted = position_of(choice);
+    const auto distance = [&](const auto& entry) {
+      return std::inner_product(wanted.begin(), wanted.end(), entry.first.begin(), 0.0, std::plus(),
+                                [](double a, double b) { return std::abs(a - b); });
+    };
+    return std::ranges::min_element(known_.at(choice.implementation), {}, distance)->second;
+  }
+
+ private:
+  /// How far along its list each knob's value is, from 0 to 1.
+  using Position = std::vector<double>;
+
+  [[nodiscard]] Position position_of(const Choice& choice) const {
+    Position position;
+    using Family = autotune::Space::Family;
+    for (const Knob& knob : std::ranges::find(space_.families, choice.implementation, &Family::implementation)->knobs) {
+      const auto place = std::ranges::find(knob.choices, choice.knobs.at(knob.name)) - knob.choices.begin();
+      position.push_back(static_cast<double>(place) / static_cast<double>(knob.choices.size()));
+    }
+    return position;
+  }
+
+  const autotune::Space& space_;
+  std::map<std::string, std::vector<std::pair<Position, const Trial*>>> known_;
+};
+
+/// The tuner's own search. A space can have millions of schedules, so each stands for the nearest that was measured.
 size_t guided_trials(const Kernel& kernel, std::vector<Ranking> lessons, autotune::CostModel model, uint64_t seed) {
-  std::map<Choice, const Trial*> measured;
-  for (const Trial& trial : kernel.trials)
-    measured[{trial.point.choice.implementation, trial.point.choice.knobs}] = &trial;
+  const Neighbours neighbours(kernel);
+  std::map<std::string, const Trial*> measured;
   const auto examine = [&](const Choice& choice) -> OrRefusal<autotune::Point> {
-    if (const auto found = measured.find(choice); found != measured.end()) return found->second->point;
-    return Refusal{};
+    const Trial* nearest = neighbours.nearest(choice);
+    if (nearest == nullptr || !measured.emplace(nearest->point.choice.loops, nearest).second) return Refusal{};
+    return nearest->point;
   };
   autotune::Search search(kernel.task.space, examine, seed);
   for (lessons.emplace_back();; model.train(lessons)) {
     const std::vector<autotune::Proposal> proposals = search.propose(batch, model);
     if (proposals.empty()) return kernel.trials.size();
     for (const auto& [point, predicted] : proposals) {
-      search.observe(*measured.at({point.choice.implementation, point.choice.knobs}));
+      search.observe(*measured.at(point.choice.loops));
       if (kernel.is_close(search.trials().back().ms)) return search.trials().size();
     }
     lessons.back() = search.ranking();

@@ -47,8 +47,12 @@ std::string key_of(const Layer& layer) {
 
 autotune::Task make_task(const Layer& layer) {
   const Offers offers = layer.offers();
-  return {key_of(layer), layer.description(), layer.target(), space_of(layer, offers),
-          [layer, offers](const autotune::Choice& choice) { return computations_of(layer, offers, choice); }};
+  return {key_of(layer),
+          layer.description(),
+          layer.target(),
+          space_of(layer, offers),
+          [layer, offers](const autotune::Choice& choice) { return computations_of(layer, offers, choice); },
+          layer.flops()};
 }
 
 std::optional<TunedSchedule> schedule_of(const autotune::Choice& choice) {
