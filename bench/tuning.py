@@ -67,7 +67,10 @@ def main() -> None:
         log = arguments.folder / f"{model.name}.jsonl"
         tune(model, log, arguments.budget, options)
         records = read_records(log)
-        moved = len([each for each in records if each["kind"] == "verdict"][-1].get("layouts", []))
+        verdicts = [each for each in records if each["kind"] == "verdict"]
+        if not verdicts:
+            sys.exit(f"error: {model.name}: the tuner came to no verdict; raise --budget")
+        moved = len(verdicts[-1].get("layouts", []))
         with tempfile.TemporaryDirectory() as folder:
             modules = compile_variants(model, log, options, Path(folder))[: 3 if moved else 2]
             runs = [[module, "--input", model.input, *threads] for module in modules]

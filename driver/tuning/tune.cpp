@@ -79,6 +79,8 @@ class Tuning {
       tuner_.time_finalists(all_uses(), workshop_.budget.seconds() - seconds_to_judge());
       const bool has_times =
           std::ranges::any_of(all_uses(), [](const KernelUse& use) { return use.kernel->best().has_value(); });
+      if (!has_times && tuner_.trials() == 0 && !autotune::Budget::is_interrupted())
+        workshop_.note("compiling and timing the whole model left no time for a trial; raise --budget");
       if (has_times && !options_.shard && !autotune::Budget::is_interrupted())
         verdict = whole_.judge(contenders_, options_.tunes_layouts, last_deadline());
     }
@@ -105,13 +107,14 @@ class Tuning {
   }
 
   void search() {
+    const double start = workshop_.budget.spent();
     const auto reserve = [&] {
       const double finalists =
           trials_for_finalists * static_cast<double>(all_uses().size()) * tuner_.seconds_for_trial();
-      return std::min(finalists, largest_reserve * workshop_.budget.seconds()) + seconds_to_judge();
+      const double available = std::max(workshop_.budget.seconds() - start - seconds_to_judge(), 0.0);
+      return std::min(finalists, largest_reserve * available) + seconds_to_judge();
     };
     if (changes_layouts()) {
-      const double start = workshop_.budget.spent();
       const auto after = [&](double share) { return start + share * (workshop_.budget.seconds() - reserve() - start); };
       tuner_.search(contenders_.front().uses, after(layouts_start));
       if (autotune::Budget::is_interrupted()) return;

@@ -17,6 +17,10 @@ constexpr double steps_to_start_and_store_tile = 3;
 /// Below this, the time is not worth the longer code and the larger rounding error.
 constexpr double least_cycles_saved = 20'000;
 
+/// Memory is scarce on a board, so transformed weights beyond this size must save time in proportion.
+constexpr double free_weight_bytes = 10 << 20;
+constexpr double cycles_to_justify_byte = 0.5;
+
 constexpr int64_t most_block_tiles = 64;
 constexpr int64_t most_batch_vectors = 16;
 
@@ -37,7 +41,7 @@ double cycles_for_products(double arithmetic, double weight_bytes, int64_t passe
          real(passes - cold) * overlapped(each, warm);
 }
 
-/// Summed over the threads, idle time included.
+/// Summed over the threads, with idle time and the price of large weights.
 double cycles_with(const WinogradBlocks& blocks, const WinogradTiling& tiling, const Problem& problem) {
   const Target& target = problem.target;
   const ProductSize size = product_at_point(tiling, blocks, target);
@@ -67,7 +71,8 @@ double cycles_with(const WinogradBlocks& blocks, const WinogradTiling& tiling, c
 
   const int64_t batches_in_task = ceil_divide(batches, blocks.groups);
   const int64_t rounds = ceil_divide(passes * ceil_divide(batches, batches_in_task), target.threads);
-  return cycles * real(rounds * target.threads * batches_in_task) / real(passes * batches);
+  return cycles * real(rounds * target.threads * batches_in_task) / real(passes * batches) +
+         cycles_to_justify_byte * std::max(weight_bytes - free_weight_bytes, 0.0);
 }
 
 /// The sizes of the parts when `whole` is cut as evenly as can be, up to `most`.

@@ -167,6 +167,20 @@ TEST(Task, IsKeyedByStructureAndNotByNamesOrWeights) {
   EXPECT_NE(key(test::one_convolution()), key(test::one_convolution(), 2));
 }
 
+TEST(Task, ShowsTheCostModelThatWinogradDoesLessArithmetic) {
+  const test::Snippet snippet{17,
+                              "y = Conv(x, w)",
+                              {{"x", test::random_floats({1, 64, 18, 18}, 1)}},
+                              {{"w", test::random_floats({64, 64, 3, 3}, 2)}}};
+  const Task task = tuning::make_task(test::layers_of(snippet, x86_64_level(3)).at(0));
+  const auto operations = [&](const std::string& implementation) {
+    // As a multiple of the definition's.
+    return std::exp2(std::get<Point>(task.examine(task.space.nearest({implementation}))).features.at(2));
+  };
+  EXPECT_NEAR(operations("direct"), 1, 0.05);
+  EXPECT_LT(operations("winograd"), 0.7);
+}
+
 TEST(Task, RefusesWhatDoesNotFitOnEveryKindOfTarget) {
   const test::Snippet product{
       17, "y = MatMul(x, w)", {{"x", Array(float32, {256, 128})}}, {{"w", Array(float32, {128, 256})}}};

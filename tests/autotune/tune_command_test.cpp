@@ -199,6 +199,10 @@ TEST_F(TuneCommandTest, ShardsTogetherCoverEveryKernelOnce) {
   expect_no_trial_twice();
 }
 
+TEST_F(TuneCommandTest, SaysWhenTheBudgetAllowsNoTrial) {
+  EXPECT_THAT(shell("kiln tune model.onnx --log log.jsonl --budget 0.001s"), says("raise --budget"));
+}
+
 TEST_F(TuneCommandTest, RefusesBadOptionsBeforeItStarts) {
   const std::string start = "kiln tune model.onnx --log log.jsonl ";
   for (const std::string options : {"--budget 10d", "--budget 0", "--budget nan", "--timeout -1", "--shard 0/2",
