@@ -101,8 +101,13 @@ def onnxruntime_session(model: Path, threads: int, profile: Path | None = None) 
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
+def discard_output() -> None:
+    """Some peers print as they load, which would land in the middle of a table."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
 def in_new_process(function: Callable[[], Result]) -> Result:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), discard_output) as process:
         return process.submit(function).result()
 
 

@@ -53,7 +53,7 @@ class Synchronizer {
     const Stmt before = settle(reads_of(own_expressions(stmt)));
     const Accesses if_skipped = pending_;
     const Stmt controlled = map_children(stmt, [&](const Stmt& body) {
-      const Stmt inside = synchronize(body);
+      Stmt inside = synchronize(body);
       const bool meets_next_trip = stmt.as<If>() == nullptr && conflicts(accesses_of(stmt));
       // PoCL miscompiles a body that has a barrier and ends in a branch that depends on the thread.
       if (!meets_next_trip && !has_barrier(inside)) return inside;

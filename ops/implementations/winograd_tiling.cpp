@@ -16,6 +16,7 @@ const Window& window_of(const Primitive& convolution) { return std::get<Convolut
 
 std::vector<Expr> each_below(int64_t count, const std::function<Expr(int64_t)>& element) {
   std::vector<Expr> elements;
+  elements.reserve(count);
   for (int64_t position = 0; position < count; ++position) elements.push_back(element(position));
   return elements;
 }

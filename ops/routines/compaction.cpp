@@ -23,10 +23,10 @@ Expr is_nonzero(const Expr& value) {
 
 class Compactor {
  public:
-  Compactor(const Target& target, const Tensor& x, const Tensor& result)
+  Compactor(const Target& target, const Tensor& x, Tensor result)
       : target_(target),
         x_(x),
-        result_(result),
+        result_(std::move(result)),
         length_(volume(x.shape())),
         run_(target.gpu ? 16 : 32),
         lanes_(team_lanes(target, ceil_divide(x.element_capacity(), run_))),

@@ -96,6 +96,7 @@ std::vector<Array> run_steps(const Program& program, const std::vector<Array>& i
   Machine machine(program, inputs);
   for (const Step& step : program.steps) machine.run(step);
   std::vector<Array> results;
+  results.reserve(program.output_extents.size());
   for (const auto& extents : program.output_extents) results.push_back(machine.result(results.size(), extents));
   return results;
 }

@@ -216,6 +216,7 @@ void KeyList::merge_runs(const Variable& width, const Expr& until, const Expr& s
 
 void KeyList::sort_in_registers(const Expr& first, const Expr& count) const {
   std::vector<Expr> keys;
+  keys.reserve(keys_per_lane);
   for (int64_t i = 0; i < keys_per_lane; ++i) {
     keys.push_back(
         team_.let("key", select(first + i < count, (*this)[min(first + i, count - 1)], Ordering::padding())));

@@ -140,6 +140,7 @@ void KeptBoxes::test(Team& team, const Box& box, const Expr& threshold, const Ex
       team.variable("slot", begin, {0, std::max(begin.range().max, end.range().max) + in_flight * step});
   team.repeat_while(slot < end && !is_suppressed, [&] {
     std::vector<Box> others;
+    others.reserve(in_flight);
     for (int64_t i = 0; i < in_flight; ++i)
       others.push_back(fetch(team, (*this)[min(slot + i * step, max(end - 1, 0))]));
     for (const Box& other : others) {
