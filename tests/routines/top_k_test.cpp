@@ -70,7 +70,7 @@ class TopK : public BackEndTest {
     }
   }
 
-  void check_fixed(const Array& x, int64_t k, const Request& request) {
+  static void check_fixed(const Array& x, int64_t k, const Request& request) {
     const Runner run = compile({17, request.node(), {{"x", x}}, {{"k", integers({k})}}}, "v y");
     EXPECT_TRUE(is_top(run({x}), x, k, request));
   }
