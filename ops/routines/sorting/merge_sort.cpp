@@ -125,8 +125,7 @@ void merge_from_both_ends(Team& team, const Ordering& ordering, const Merge& mer
   };
   const auto merge_whole = [&] { finish({team, ordering, merge, first, last}); };
   if ((last - first).range().max < least_capacity_to_halve) return merge_whole();
-  team.when(last - first < least_share_to_halve, merge_whole);
-  team.when(least_share_to_halve <= last - first, [&] {
+  team.when(last - first < least_share_to_halve, merge_whole, [&] {
     const Expr half = team.let("half", (first + last) / 2);
     const Remainder lower(team, ordering, merge, first, half);
     const Remainder upper(team, ordering, merge, half, last);
