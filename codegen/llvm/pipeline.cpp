@@ -97,6 +97,8 @@ std::string generate_file(llvm::Module& module, llvm::TargetMachine& machine, ll
   config->setDisableVerify(true);
   // The scheduler hoists loads until a full tile spills, to hide latencies that an out-of-order core hides anyway.
   config->disablePass(&llvm::MachineSchedulerID);
+  // So do an epilogue's constants, if they are hoisted out of the loop over tiles before registers are allocated.
+  config->disablePass(&llvm::EarlyMachineLICMID);
   ensure(!config->addISelPasses(), "LLVM cannot select instructions for this target");
   config->addMachinePasses();
   config->setInitialized();
