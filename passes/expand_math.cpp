@@ -23,29 +23,24 @@ struct Format {
   int exponent_bias;
   double ln2_high;  ///< ln 2 in two parts. The first is short, so its product with any exponent is exact.
   double ln2_low;
-  double erf_saturation;  ///< From here on, erf rounds to 1.
 
   Polynomial exp;         ///< (eʳ - 1) / r, for |r| ≤ ln 2 / 2.
   Polynomial log;         ///< (2 atanh(s) / s - 2) / s² in terms of s², for |s| ≤ (√2 - 1) / (√2 + 1).
   Polynomial small_tanh;  ///< (tanh(x) / x - 1) / x² in terms of x², for x ≤ 5/8.
-  Polynomial small_erf;   ///< erf(x) / x - 1 in terms of x², for x ≤ 1.
-  Polynomial large_erf;   ///< log(1 - erf(x)) in terms of x - 1, from 1 up to `erf_saturation`.
 };
 
 // clang-format off
 const Format& format_of(Type type) {
   static const Format single_precision{
       .real = float32, .bits = int32, .fraction_bits = 23, .exponent_bias = 127,
-      .ln2_high = 0x1.62ep-1, .ln2_low = 3.1946185e-05, .erf_saturation = 4,
+      .ln2_high = 0x1.62ep-1, .ln2_low = 3.1946185e-05,
       .exp = {0.9999997, 0.4999915, 0.16667636, 0.041897926, 0.008290326},  // 9e-8
       .log = {0.66666776, 0.39977542, 0.2987172},  // 8e-10
       .small_tanh = {-0.3333328, 0.13331442, -0.053739715, 0.020639092, -0.0057049934},  // 4e-9
-      .small_erf = {0.12837912, -0.37612325, 0.1128018, -0.026711311, 0.004917552, -0.00056314265},  // 4e-8
-      .large_erf = {-1.8496056, -2.6389592, -0.8432204, -0.04104448, 0.009045662, -0.0011571913},  // 2e-8
   };
   static const Format double_precision{
       .real = float64, .bits = int64, .fraction_bits = 52, .exponent_bias = 1023,
-      .ln2_high = 0x1.62e42fep-1, .ln2_low = 1.8206359985041462e-09, .erf_saturation = 6,
+      .ln2_high = 0x1.62e42fep-1, .ln2_low = 1.8206359985041462e-09,
       .exp = {1.0, 0.5000000000000012, 0.16666666666666216, 0.04166666666651784, 0.008333333333549764,
               0.0013888888946349811, 0.00019841269436661314, 2.480149063955698e-05, 2.755762680820564e-06,
               2.7631032934418537e-07, 2.4991399867982405e-08},  // 3e-18
@@ -54,15 +49,6 @@ const Format& format_of(Type type) {
       .small_tanh = {-0.33333333333332854, 0.13333333333262093, -0.05396825393126878, 0.021869487576126032,
                      -0.008863221003073334, 0.003591989177434529, -0.0014549588963712861, 0.0005863165993001408,
                      -0.00022856432741135538, 7.714449551054823e-05, -1.6072631111087128e-05},  // 1e-17
-      .small_erf = {0.12837916709551256, -0.3761263890318352, 0.11283791670944185, -0.026866170643111496,
-                    0.005223977606118874, -0.0008548325929339276, 0.00012055293577769708, -1.492471232074251e-05,
-                    1.6447131824192975e-06, -1.620631584345325e-07, 1.3710989991719915e-08,
-                    -7.779487366817371e-10},  // 7e-18
-      .large_erf = {-1.849605509933249, -2.6389675142345905, -0.8431072563691878, -0.04156109782769909,
-                    0.010033823150246353, -0.0019778889610126385, 0.00023726910299057272, 2.6419679163152535e-05,
-                    -2.7423654573586904e-05, 9.96391355234543e-06, -2.4076779000585187e-06, 3.937358594672677e-07,
-                    -3.5632981477863414e-08, -3.251951054596699e-10, 4.52640110325701e-10,
-                    -3.4700424008636786e-11},  // 1e-16
   };
   return type.element() == float64 ? double_precision : single_precision;
 }
@@ -125,11 +111,34 @@ Expr expand_tanh(const Expr& x, const Format& format) {
   return with_sign_of(x, select(a < 0.625, small, large), format);
 }
 
-Expr expand_erf(const Expr& x, const Format& format) {
-  const Expr a = min(abs(x), format.erf_saturation);
-  const Expr small = fma(evaluate_at(format.small_erf, a * a), a, a);
-  const Expr large = 1 - expand_exp(evaluate_at(format.large_erf, a - 1), format);
-  return with_sign_of(x, select(a < 1, small, large), format);
+/// A ratio of two polynomials in x², fitted to 2e-8. It is good to six units in the last place, with a third of the
+/// instructions of the method below, and follows every wide layer of a network that uses GELU.
+Expr expand_single_erf(const Expr& x, const Format& /*format*/) {
+  const Polynomial above = {1.1283791, 0.19040728, 0.052748837, 0.0037656534, 0.0002848838, 2.0500843e-06};
+  const Polynomial below = {1.0, 0.5020768, 0.11410945, 0.014969289, 0.0011625448, 3.809174e-05};
+  // The fit ends at 3.92, where erf rounds to 1, and then climbs clear of it.
+  const Expr a = clamp(x, -5, 5);
+  return clamp(a * evaluate_at(above, a * a) / evaluate_at(below, a * a), -1, 1);
+}
+
+Expr expand_double_erf(const Expr& x, const Format& format) {
+  // clang-format off
+  // erf(x) / x - 1 in terms of x², for x ≤ 1, to 7e-18.
+  const Polynomial small = {
+      0.12837916709551256, -0.3761263890318352, 0.11283791670944185, -0.026866170643111496, 0.005223977606118874,
+      -0.0008548325929339276, 0.00012055293577769708, -1.492471232074251e-05, 1.6447131824192975e-06,
+      -1.620631584345325e-07, 1.3710989991719915e-08, -7.779487366817371e-10};
+  // log(1 - erf(x)) in terms of x - 1, up to 6, where erf rounds to 1; to 1e-16.
+  const Polynomial large = {
+      -1.849605509933249, -2.6389675142345905, -0.8431072563691878, -0.04156109782769909, 0.010033823150246353,
+      -0.0019778889610126385, 0.00023726910299057272, 2.6419679163152535e-05, -2.7423654573586904e-05,
+      9.96391355234543e-06, -2.4076779000585187e-06, 3.937358594672677e-07, -3.5632981477863414e-08,
+      -3.251951054596699e-10, 4.52640110325701e-10, -3.4700424008636786e-11};
+  // clang-format on
+  const Expr a = min(abs(x), 6);
+  return with_sign_of(
+      x, select(a < 1, fma(evaluate_at(small, a * a), a, a), 1 - expand_exp(evaluate_at(large, a - 1), format)),
+      format);
 }
 
 Expr expand(const Expr& expr) {
@@ -141,7 +150,7 @@ Expr expand(const Expr& expr) {
     case Op::exp: return with(expand_exp);
     case Op::log: return with(expand_log);
     case Op::tanh: return with(expand_tanh);
-    case Op::erf: return with(expand_erf);
+    case Op::erf: return with(expr.type().element() == float64 ? expand_double_erf : expand_single_erf);
     default: return expr;
   }
 }

@@ -103,7 +103,7 @@ TYPED_TEST(ExpandMath, TanhIsAccurateEvenNearZero) {
 }
 
 TYPED_TEST(ExpandMath, ErfIsAccurateEvenNearZero) {
-  EXPECT_LT(this->worst_error(Op::erf, erfl, -7, 7), 3);
+  EXPECT_LT(this->worst_error(Op::erf, erfl, -7, 7), TestFixture::type == float32 ? 6 : 3);
   EXPECT_LT(this->worst_error(Op::erf, erfl, -100, 0, exp2), 3);
 }
 
