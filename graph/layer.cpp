@@ -9,6 +9,7 @@
 #include "graph/passes/homes.h"
 #include "graph/passes/make_steps.h"
 #include "ir/printer.h"
+#include "ops/indexing.h"
 
 namespace kiln {
 namespace {
@@ -21,11 +22,9 @@ std::vector<Tensor> boundary_of(const Graph& graph, const Group& group) {
 }
 
 std::string describe_window(const Primitive* primitive) {
-  if (primitive == nullptr) return "";
+  if (primitive == nullptr || window_of(*primitive) == nullptr) return "";
   const auto* convolution = std::get_if<Convolution>(&primitive->kind);
-  const auto* pooling = std::get_if<Pooling>(&primitive->kind);
-  if (convolution == nullptr && pooling == nullptr) return "";
-  const Window& window = convolution != nullptr ? convolution->window : pooling->window;
+  const Window& window = *window_of(*primitive);
   std::vector<int64_t> sizes(window.size());
   std::ranges::transform(window, sizes.begin(), &WindowAxis::size);
   std::string text = fmt::format(" {}", fmt::join(sizes, "x"));

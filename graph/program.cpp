@@ -14,6 +14,7 @@
 #include "graph/passes/make_steps.h"
 #include "graph/passes/name_extents.h"
 #include "graph/passes/place.h"
+#include "graph/passes/shrink_pointwise.h"
 #include "graph/passes/split_concatenations.h"
 #include "graph/passes/split_long_sums.h"
 
@@ -45,6 +46,8 @@ FusedGraph fuse_graph(Graph graph, const Target& target, const GraphObserver& ob
   drop_reserved_primitives(graph);
   fold_scales(graph);
   show("fold_scales");
+  shrink_pointwise(graph);
+  show("shrink_pointwise");
   split_long_sums(graph);
   show("split_long_sums");
   split_concatenations(graph);

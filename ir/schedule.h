@@ -43,6 +43,7 @@ struct Attachment {
 struct BufferLayout {
   Index axes;  ///< None if lowering is to choose.
   int64_t padding = 0;
+  int64_t cache_line = 0;  ///< In elements, if the strides are staggered.
 };
 
 /// The index may use the axes and loops of its own stage and of those that it is attached to.
@@ -87,6 +88,8 @@ class StageSchedule {
   /// Gives the order of an attached stage's axes in its buffer, outermost first, and leaves `padding` unused elements
   /// after each row. Threads that walk down a column then meet in fewer banks of shared memory.
   void store_as(const Index& axes, int64_t padding = 0) { layout_ = {axes, padding}; }
+  /// Likewise, but lengthens any stride at which a walk would keep to a few of a CPU cache's sets.
+  void store_staggered(const Index& axes, int64_t cache_line) { layout_ = {axes, 0, cache_line}; }
   /// In a loop at which shared stages are computed, fetches the next iteration's while this one's are in use.
   void double_buffer(const Expr& loop) { find(loop).double_buffer = true; }
   void prefetch(const Expr& loop, Prefetch prefetch) { prefetches_.push_back({loop, std::move(prefetch)}); }

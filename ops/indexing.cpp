@@ -1,5 +1,7 @@
 #include "ops/indexing.h"
 
+#include <algorithm>
+
 namespace kiln {
 
 Index join(Index first, const Index& second) {
@@ -9,6 +11,18 @@ Index join(Index first, const Index& second) {
 
 Index tail(const Index& index, size_t skipped) {
   return {index.begin() + static_cast<ptrdiff_t>(skipped), index.end()};
+}
+
+const Window* window_of(const Primitive& primitive) {
+  if (const auto* convolution = std::get_if<Convolution>(&primitive.kind)) return &convolution->window;
+  const auto* pooling = std::get_if<Pooling>(&primitive.kind);
+  return pooling != nullptr ? &pooling->window : nullptr;
+}
+
+bool is_pointwise(const Primitive& primitive) {
+  const Window& window = *window_of(primitive);
+  const auto stays = [](const WindowAxis& side) { return side.size == 1 && side.stride == 1 && side.pad == 0; };
+  return std::ranges::all_of(window, stays) && output_extents(window) == tail(primitive.operands[0].shape(), 2);
 }
 
 Shape output_extents(const Window& window) {

@@ -9,6 +9,11 @@ Index join(Index first, const Index& second);
 /// All but the first `skipped` entries.
 Index tail(const Index& index, size_t skipped);
 
+/// Null unless the primitive is a convolution or a pooling.
+const Window* window_of(const Primitive& primitive);
+/// Whether each output of a convolution or a pooling reads just the pixel at its own place.
+bool is_pointwise(const Primitive& primitive);
+
 Shape output_extents(const Window& window);
 Shape tap_extents(const Window& window);
 /// Where in the input a tap of an output's window falls.

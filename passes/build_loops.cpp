@@ -54,13 +54,27 @@ std::vector<size_t> storage_order(const Tensor& stage, const StageSchedule& sche
   return order;
 }
 
+/// Short rows stay as they are. Longer ones start on a cache line, and reach at least half of the sets.
+int64_t staggered(int64_t stride, int64_t line) {
+  if (stride < 2 * line) return stride;
+  const int64_t lines = ceil_divide(stride, line);
+  return (lines % 4 == 0 ? lines + 1 : lines) * line;
+}
+
 Binding bind_region(const Tensor& stage, Region region, const StageSchedule& schedule) {
-  std::vector<size_t> order = storage_order(stage, schedule);
-  if (!order.empty()) region.extents[order.back()] += schedule.layout().padding;
-  return {buffer_for(stage, stage.name(), element_count(region.extents)),
-          [region, order = std::move(order)](const Index& index) {
+  const BufferLayout& layout = schedule.layout();
+  const std::vector<size_t> order = storage_order(stage, schedule);
+  if (!order.empty()) region.extents[order.back()] += layout.padding;
+  std::vector<int64_t> strides(order.size());
+  int64_t elements = 1;
+  for (const size_t d : order | std::views::reverse) {
+    if (layout.cache_line > 0 && region.extents[d] > 1) elements = staggered(elements, layout.cache_line);
+    strides[d] = elements;
+    elements *= region.extents[d];
+  }
+  return {buffer_for(stage, stage.name(), elements), [origin = region.origin, order, strides](const Index& index) {
             Expr offset = 0;
-            for (const size_t d : order) offset = offset * region.extents[d] + (index[d] - region.origin[d]);
+            for (const size_t d : order) offset = offset + (index[d] - origin[d]) * strides[d];
             return offset;
           }};
 }

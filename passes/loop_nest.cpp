@@ -165,9 +165,11 @@ class Nest {
     Block block;
     for (const auto& [place, prefetch] : schedule_.prefetches()) {
       if (place != loop) continue;
-      const Binding& binding = bindings_.at(prefetch.tensor);
+      Expr read = prefetch.tensor[prefetch.index];
+      while (!bindings_.contains(read.tensor())) read = inline_load(read);  // Through any views.
+      const Binding& binding = bindings_.at(read.tensor());
       block.statements.push_back(make(
-          Prefetch{binding.buffer, {bound(substitute(binding.offset(prefetch.index), meanings_))}, prefetch.level}));
+          Prefetch{binding.buffer, {bound(substitute(binding.offset(index_of(read)), meanings_))}, prefetch.level}));
     }
     return make(std::move(block));
   }

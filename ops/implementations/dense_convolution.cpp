@@ -35,8 +35,10 @@ class DenseConvolution {
 
   [[nodiscard]] OrRefusal<Offer> offer(std::string reason) const {
     if (size_.columns == 1 && size_.taps == 1) return Refusal{"one filter of one tap would use a single lane"};
-    return Offer{std::move(reason), microkernel_knobs(size_, problem_.target),
-                 [self = *this](const KnobValues& knobs) { return self.realise(knobs); }};
+    std::vector<Knob> knobs = microkernel_knobs(size_, problem_.target);
+    if (is_flat_) knobs.push_back({"prefetch_pixels", {0, 1}, are_pixels_cold() ? 1 : 0});
+    return Offer{std::move(reason), std::move(knobs),
+                 [self = *this](const KnobValues& values) { return self.realise(values); }};
   }
 
  private:
@@ -50,12 +52,34 @@ class DenseConvolution {
       const Index pixel = is_flat_ ? Index{flatten(tail(i, 2), image_)} : tail(i, 2);
       return stages.total[join(join({i[0], i[1] / size_.columns}, pixel), {i[1] % size_.columns})];
     };
-    const auto schedule = [self = *this, stages, kernel](Schedule& all, const Tensor& output) {
-      schedule_product(all, output, self.name_loops(all[output], output), stages, self.size_, kernel);
+    const bool prefetches = is_flat_ && knobs.at("prefetch_pixels") != 0;
+    const auto schedule = [self = *this, stages, kernel, prefetches](Schedule& all, const Tensor& output) {
+      const ProductLoops loops = self.name_loops(all[output], output);
+      schedule_product(all, output, loops, stages, self.size_, kernel);
+      if (prefetches) self.prefetch_pixel(all[output], output, loops.row + 2 * kernel.rows);
     };
     return Realisation{compute(join({input_.extent(0), weights_.extent(0)}, image_), element, "convolution"),
                        {stages.panels},
                        schedule};
+  }
+
+  /// Whether the maps come from beyond L2 in one pass, during which the weights stay.
+  [[nodiscard]] bool are_pixels_cold() const {
+    const int64_t room = problem_.target.l2_bytes / size_.type.bytes();
+    return size_.depth_block > 1 && convolution_.groups == 1 && 4 * size_.depth * size_.columns <= room &&
+           size_.batches * size_.rows * (size_.depth + size_.columns) > room * problem_.target.threads;
+  }
+
+  /// A tile stores in a burst and then loads in one, which the hardware's prefetcher is too slow for. So each vector
+  /// that is stored fetches its place in a later pixel, and its share of that pixel's input.
+  void prefetch_pixel(StageSchedule& stage, const Tensor& output, const Expr& pixel) const {
+    constexpr int64_t most_lines = 4;
+    const Index& axes = output.stage().axes;
+    const Index place = unflatten(pixel, image_);
+    const Expr site = stage.loops().back().variable;
+    stage.prefetch(site, {output, join({axes[0], axes[1]}, place), CacheLevel::l2});
+    for (int64_t share = 0; share < std::min(ceil_divide(size_.depth, size_.columns), most_lines); ++share)
+      stage.prefetch(site, {input_, join({axes[0], axes[1] + share * size_.columns}, place), CacheLevel::l2});
   }
 
   /// total[image, group, pixel..., filter], summed over (tap..., channel).
@@ -105,11 +129,7 @@ OrRefusal<Offer> offer_pointwise(const Problem& problem) {
   if (std::ranges::any_of(window, [](const WindowAxis& side) { return side.size != 1; }))
     return Refusal{"the window has more than one tap"};
   if (problem.is_one_line) return Refusal{"a tile may span lines"};
-  const bool is_shifted =
-      std::ranges::any_of(window, [](const WindowAxis& side) { return side.stride != 1 || side.pad != 0; });
-  if (is_shifted || output_extents(window) != tail(problem.primitive.operands[0].shape(), 2)) {
-    return Refusal{"the window has a stride or padding"};
-  }
+  if (!is_pointwise(problem.primitive)) return Refusal{"the window has a stride or padding"};
   return DenseConvolution(problem, true).offer("a 1x1 window is a matrix product over all pixels");
 }
 

@@ -6,15 +6,10 @@
 #include "ir/traversal.h"
 #include "ops/implementations/tiling.h"
 #include "ops/implementations/winograd.h"
+#include "ops/indexing.h"
 
 namespace kiln {
 namespace {
-
-const Window* window_of(const Primitive& primitive) {
-  if (const auto* convolution = std::get_if<Convolution>(&primitive.kind)) return &convolution->window;
-  const auto* pooling = std::get_if<Pooling>(&primitive.kind);
-  return pooling != nullptr ? &pooling->window : nullptr;
-}
 
 /// How many lines of its input a line of a primitive's output spans.
 int64_t lines_read(const Primitive& primitive) {

@@ -1,5 +1,6 @@
 #include "ops/implementations/winograd.h"
 
+#include "ops/implementations/deal_phases.h"
 #include "ops/implementations/tiling.h"
 #include "ops/indexing.h"
 
@@ -10,13 +11,15 @@ namespace {
 constexpr size_t row_axis = 3;
 constexpr size_t column_axis = 4;
 
+constexpr int64_t cache_line_floats = cache_line_bytes / float32.bytes();
+
 /// Each transform unrolls only the axis that it works along. That keeps its factors in registers, and its code short.
 class Winograd {
  public:
   Winograd(WinogradTiling tiling, const WinogradBlocks& blocks, const ProductSize& size, const Microkernel& kernel,
            int64_t lanes)
       : tiling_(std::move(tiling)),
-        groups_(blocks.groups),
+        blocks_(blocks),
         depth_lanes_(lanes),
         size_(size),
         kernel_(kernel),
@@ -59,7 +62,7 @@ class Winograd {
     const WinogradTiling::Loops pixel = tiling_.split_into_tiles(stage, output);
     const auto [block, tile] = stage.split(pixel.tile, size_.rows);
     const auto [batch, filter] = stage.split(axes[1], size_.columns);
-    const auto [group, member] = stage.split(batch, ceil_divide(iterations(batch), groups_));
+    const auto [group, member] = stage.split(batch, ceil_divide(iterations(batch), blocks_.groups));
     const auto [vector, lane] = stage.split(filter, kernel_.lanes);
     stage.reorder({axes[0], block, group, member, tile, vector, pixel.row, pixel.column, lane});
     for (const Expr& loop : {axes[0], block, group}) stage.parallel(loop);
@@ -71,9 +74,16 @@ class Winograd {
 
     const Index& own = products_.stage().axes;
     all[products_].compute_at(output, member);
-    pad_rows(all[products_], products_);
+    all[products_].store_staggered(own, cache_line_floats);
     schedule_product(all, products_, {Index(own.begin(), own.end() - 2), {}, own[4], own[5], {batch, own[3]}}, stages_,
                      size_, kernel_);
+    if (blocks_.prefetches_output) {
+      // Tiles are written in an order that the hardware's prefetcher does not follow. So each vector of products
+      // fetches one of the outputs that it is for.
+      const Index place = tiling_.place_near(block * size_.rows + own[4], own[3]);
+      all[products_].prefetch(all[products_].loops().back().variable,
+                              {output, join({axes[0], batch * size_.columns + own[5]}, place), CacheLevel::l2});
+    }
 
     all[outputs_.first].compute_at(output, vector);
     schedule_restoring(all[outputs_.first], outputs_.first, row_axis);
@@ -92,7 +102,7 @@ class Winograd {
     stage.peel(vector);
     stage.unroll(point.inner);
     stage.vectorize(lane);
-    pad_rows(stage, spread);
+    stage.store_staggered(axes, cache_line_floats);
 
     const Index& own = inputs_.first.stage().axes;
     StageSchedule& first = all[inputs_.first];
@@ -111,15 +121,8 @@ class Winograd {
     stage.vectorize(axes[6]);
   }
 
-  /// A transform touches several points of a tile at once. An odd number of cache lines apart, they fall into
-  /// different cache sets.
-  static void pad_rows(StageSchedule& stage, const Tensor& tensor) {
-    const int64_t line = cache_line_bytes / tensor.type().bytes();
-    stage.store_as(tensor.stage().axes, tensor.capacity().back() % (2 * line) == 0 ? line : 0);
-  }
-
   WinogradTiling tiling_;
-  int64_t groups_;
+  WinogradBlocks blocks_;
   int64_t depth_lanes_;
   ProductSize size_;
   Microkernel kernel_;
@@ -136,13 +139,17 @@ OrRefusal<Offer> offer_winograd(const Problem& problem) {
   if (problem.is_one_line) return Refusal{"a tile spans several lines"};
   const auto realise = [problem](KnobValues knobs) -> OrRefusal<Realisation> {
     const WinogradBlocks blocks = winograd_blocks_from(knobs);
-    const WinogradTiling tiling(problem.primitive, blocks.points);
+    const auto [convolution, dealt] = with_channels_in_lanes(problem);
+    const WinogradTiling tiling(convolution, blocks.points);
     const ProductSize size = product_at_point(tiling, blocks, problem.target);
     // Each panel serves all of a block's tiles while it is in L1, and the next is fetched meanwhile.
     knobs.insert({{"chunks", 1}, {"column_block", 1}, {"row_block", size.rows}});
     const OrRefusal<Microkernel> kernel = microkernel_from(knobs, size, problem.target);
     if (const auto* refusal = std::get_if<Refusal>(&kernel)) return *refusal;
-    return Winograd(tiling, blocks, size, std::get<Microkernel>(kernel), problem.target.lanes(float32)).realise();
+    Realisation realisation =
+        Winograd(tiling, blocks, size, std::get<Microkernel>(kernel), problem.target.lanes(float32)).realise();
+    if (dealt.defined()) realisation.prepared.push_back(dealt);
+    return realisation;
   };
   return Offer{"tiles of outputs share their multiplications", winograd_knobs(problem), realise};
 }

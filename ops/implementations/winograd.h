@@ -19,6 +19,7 @@ struct WinogradBlocks {
   int64_t tiles = 1;    ///< In a block. Every block streams all the weights.
   int64_t vectors = 1;  ///< Of filters, in a batch.
   int64_t groups = 1;   ///< Tasks that share a block's filters. Each spreads the inputs again.
+  bool prefetches_output = false;
 };
 
 /// The product at one point, for one block and one batch.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ops/implementations/deal_phases.h"
 #include "ops/implementations/dense_convolution.h"
 #include "ops/implementations/tiling.h"
 #include "ops/implementations/winograd.h"
@@ -13,6 +14,7 @@ constexpr double memory_bytes_per_cycle = 4;
 constexpr double l3_bytes_per_cycle = 14;
 constexpr double cycles_to_spread_point = 5;
 constexpr double cycles_to_restore_point = 3.5;
+constexpr double cycles_to_deal_element = 2;
 constexpr double steps_to_start_and_store_tile = 3;
 /// Below this, the time is not worth the longer code and the larger rounding error.
 constexpr double least_cycles_saved = 20'000;
@@ -53,10 +55,7 @@ double cycles_with(const WinogradBlocks& blocks, const WinogradTiling& tiling, c
   const double arithmetic = real(passes) * real(batches * tiling.points()) * cycles_per_step(size, target) *
                             (real(size.depth) + steps_to_start_and_store_tile);
   const double weight_bytes = real(batches * size.columns * tiling.points()) * real(size.depth * float32.bytes());
-  // Channels that lie apart are loaded one by one.
-  const int64_t loads = problem.input_channel_block < std::min(lanes, tiling.channels())
-                            ? ceil_divide(tiling.channels(), 2)
-                            : ceil_divide(tiling.channels(), lanes);
+  const int64_t loads = ceil_divide(tiling.channels(), lanes);
   double cycles = cycles_for_products(arithmetic, weight_bytes, passes, target) +
                   points * real(blocks.groups * tiling.phases() * loads) * cycles_to_spread_point +
                   points * real(ceil_divide(tiling.filters(), lanes)) * cycles_to_restore_point;
@@ -88,9 +87,10 @@ struct Estimate {
 };
 
 Estimate cheapest_blocks(const Problem& problem) {
+  const auto [convolution, dealt] = with_channels_in_lanes(problem);
   Estimate best;
-  for (const int64_t points : winograd_points(problem.primitive)) {
-    const WinogradTiling tiling(problem.primitive, points);
+  for (const int64_t points : winograd_points(convolution)) {
+    const WinogradTiling tiling(convolution, points);
     const int64_t all_vectors = ceil_divide(tiling.filters(), problem.target.lanes(float32));
     for (const int64_t tiles : counts_up_to(std::min(tiling.tiles(), most_block_tiles))) {
       for (const int64_t vectors : even_parts(all_vectors, most_batch_vectors)) {
@@ -103,6 +103,7 @@ Estimate cheapest_blocks(const Problem& problem) {
       }
     }
   }
+  if (dealt.defined()) best.cycles += cycles_to_deal_element * real(dealt.element_capacity());
   return best;
 }
 
@@ -135,11 +136,17 @@ std::vector<Knob> winograd_knobs(const Problem& problem) {
   const bool stays_in_l2 =
       4 * tiling.points() * tiling.depth() * tiling.filters() * float32.bytes() <= problem.target.l2_bytes;
   knobs.push_back({"prefetch", {0, 1}, stays_in_l2 ? 0 : 1});
+  // With few filters, a tile's rows are single runs, which the hardware fetches well enough.
+  const int64_t pixel_bytes = tiling.filters() * float32.bytes();
+  const bool is_output_cold =
+      2 * define(problem.primitive).element_capacity() * float32.bytes() > problem.target.l2_bytes;
+  knobs.push_back({"prefetch_output", {0, 1}, is_output_cold && pixel_bytes >= 4 * cache_line_bytes ? 1 : 0});
   return knobs;
 }
 
 WinogradBlocks winograd_blocks_from(const KnobValues& knobs) {
-  return {knobs.at("points"), knobs.at("tiles"), knobs.at("batch"), knobs.at("groups")};
+  return {knobs.at("points"), knobs.at("tiles"), knobs.at("batch"), knobs.at("groups"),
+          knobs.at("prefetch_output") != 0};
 }
 
 bool does_winograd_pay(const Problem& problem) {

@@ -12,8 +12,6 @@ int64_t taps_in_phase(const WindowAxis& side) { return ceil_divide(side.size, si
 
 int64_t most_taps(const Window& window) { return taps_in_phase(std::ranges::max(window, {}, taps_in_phase)); }
 
-const Window& window_of(const Primitive& convolution) { return std::get<Convolution>(convolution.kind).window; }
-
 std::vector<Expr> each_below(int64_t count, const std::function<Expr(int64_t)>& element) {
   std::vector<Expr> elements;
   elements.reserve(count);
@@ -60,18 +58,24 @@ std::optional<Refusal> objection_to_winograd(const Problem& problem) {
 
 std::vector<int64_t> winograd_points(const Primitive& convolution) {
   std::vector<int64_t> points = {4, 6, 8};
-  std::erase_if(points, [&](int64_t count) { return count <= most_taps(window_of(convolution)); });
+  std::erase_if(points, [&](int64_t count) { return count <= most_taps(*window_of(convolution)); });
   return points;
 }
 
 WinogradTiling::WinogradTiling(const Primitive& convolution, int64_t points)
     : input_(convolution.operands[0]),
       weights_(convolution.operands[1]),
-      window_(window_of(convolution)),
+      window_(*window_of(convolution)),
       filters_{MinimalFilter(taps_in_phase(window_[0]), points), MinimalFilter(taps_in_phase(window_[1]), points)} {}
 
 int64_t WinogradTiling::tiles_along(size_t side) const {
   return ceil_divide(window_[side].outputs, filters_[side].outputs());
+}
+
+Index WinogradTiling::place_near(const Expr& tile, const Expr& point) const {
+  const Expr pixel = point * (down().outputs() * across().outputs()) / points();
+  return {tile / tiles_along(1) * down().outputs() + pixel / across().outputs(),
+          tile % tiles_along(1) * across().outputs() + pixel % across().outputs()};
 }
 
 WinogradTiling::Transform WinogradTiling::spread_inputs(int64_t block_tiles) const {

@@ -33,6 +33,9 @@ class WinogradTiling {
   [[nodiscard]] int64_t filters() const { return weights_.capacity(0); }
   [[nodiscard]] const Expr& images() const { return input_.extent(0); }
 
+  /// The row and column of one of a tile's outputs. Between them, the points name every one.
+  [[nodiscard]] Index place_near(const Expr& tile, const Expr& point) const;
+
   /// A transform is two stages, one for each axis. The first is small enough to be computed in registers.
   struct Transform {
     Tensor first;

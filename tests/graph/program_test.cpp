@@ -59,6 +59,47 @@ bool overwrites(const Step& later, const Step& earlier) {
   return is_same_place(later.operands[0], earlier.operands[0]);
 }
 
+int64_t flops_of(const Program& program) {
+  int64_t flops = 0;
+  for (const Step& step : program.steps) flops += step.explanation.flops;
+  return flops;
+}
+
+/// `big` is `x` at twice its size. One 1x1 convolution of `x` takes `unit` operations.
+Snippet upsampled(const std::string& nodes) {
+  Snippet snippet = model("big = Resize(x, , twice)  " + nodes);
+  snippet.initializers.emplace_back("twice", floats({1, 1, 2, 2}));
+  snippet.initializers.emplace_back("wide", random_floats({8, 16, 1, 1}, 7));
+  snippet.inputs.emplace_back("z", random_floats({1, 8, 10, 12}, 8));
+  return snippet;
+}
+constexpr int64_t unit = int64_t{2} * 8 * 8 * 5 * 6;
+
+TEST(ShrinkPointwise, ConvolvesBeforeUpsampling) {
+  EXPECT_LT(flops_of(program_of(upsampled("c = Conv(big, w, b)  y = Add(c, z)"))), 2 * unit);
+}
+
+TEST(ShrinkPointwise, TakesAnUpsampledPartOutOfAConcatenation) {
+  for (const char* parts : {"big, z", "z, big"}) {
+    const Program program = program_of(upsampled(fmt::format("j = Concat<axis=1>({})  y = Conv(j, wide, b)", parts)));
+    EXPECT_LT(flops_of(program), 6 * unit) << parts;
+  }
+}
+
+TEST(ShrinkPointwise, LeavesPaddedConvolutionsAndInterpolationAlone) {
+  EXPECT_GE(flops_of(program_of(upsampled("y = Conv<pads=[0,0,1,0]>(big, w, b)"))), 4 * unit);
+  EXPECT_GE(flops_of(program_of(upsampled("l = Resize<mode=\"linear\">(x, , twice)  y = Conv(l, w)"))), 4 * unit);
+}
+
+TEST(ShrinkPointwise, ConvolvesAfterAveragingButNotAfterAMaximum) {
+  const auto pooled = [](const char* type) {
+    const char* const window = "kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]";
+    return flops_of(program_of(upsampled(fmt::format("c = Conv(z, w)  y = {}<{}>(c)", type, window))));
+  };
+  EXPECT_LT(pooled("AveragePool"), 2 * unit);
+  EXPECT_GE(pooled("MaxPool"), 4 * unit);
+}
+
 TEST(FoldScales, LeavesOnlyWeightsAndABiasOfBatchNorm) {
   const Program program = program_of(model("c = Conv(x, w, b)  y = BatchNormalization(c, s, b, b, s)"));
   EXPECT_EQ(program.constants.size(), 2);

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "ir/interpreter.h"
+#include "ops/implementations/deal_phases.h"
 #include "tests/support/arrays.h"
 
 namespace kiln::test {
@@ -62,6 +63,17 @@ TEST(Winograd, TakesSmallerTilesWhereItsWeightsWouldCostMoreThanTheySave) {
   };
   EXPECT_GE(points(square(64, 56)), 6);
   EXPECT_EQ(points(square(512, 7)), 4);
+}
+
+TEST(Winograd, DealsAPictureIntoVectorsOfChannels) {
+  Problem problem = square(3, 21, {.size = 7, .stride = 2, .pad = 3});
+  EXPECT_FALSE(with_channels_in_lanes(problem).input.defined());
+  problem.input_channel_block = 1;
+  const auto [convolution, dealt] = with_channels_in_lanes(problem);
+  EXPECT_EQ(dealt.capacity(), (std::vector<int64_t>{1, 14, 14, 12}));
+  const Arrays values = {{problem.primitive.operands[0], random_floats({1, 3, 21, 21}, 1)},
+                         {problem.primitive.operands[1], random_floats({3, 3, 7, 7}, 2)}};
+  EXPECT_TRUE(is_close(evaluate(define(convolution), values), evaluate(define(problem.primitive), values), 1e-5));
 }
 
 TEST(Winograd, IsTheDefaultOnlyWhereItPays) {
