@@ -4,6 +4,7 @@
 #include <llvm/CodeGen/MachineModuleInfo.h>
 #include <llvm/CodeGen/Passes.h>
 #include <llvm/CodeGen/TargetPassConfig.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Passes/PassBuilder.h>
@@ -30,6 +31,24 @@ void pin_loads(const llvm::Loop& loop) {
     for (llvm::Instruction& instruction : *block) {
       auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction);
       if (load && is_vector(*load)) load->setVolatile(true);
+    }
+  }
+}
+
+/// Sets up the constant masks of a tile's loads before its loop, since the back end's own hoisting is off.
+void hoist_masks(const llvm::Loop& loop) {
+  constexpr unsigned mask_operand = 2;
+  llvm::BasicBlock* before = loop.getLoopPredecessor();
+  if (before == nullptr || llvm::none_of(loop.getHeader()->phis(), is_vector)) return;
+  llvm::DenseMap<llvm::Value*, llvm::Value*> hoisted;
+  for (llvm::BasicBlock* block : loop.blocks()) {
+    for (llvm::Instruction& instruction : *block) {
+      auto* load = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+      if (load == nullptr || load->getIntrinsicID() != llvm::Intrinsic::masked_load) continue;
+      llvm::Value* mask = load->getArgOperand(mask_operand);
+      if (!llvm::isa<llvm::Constant>(mask)) continue;
+      if (!hoisted.contains(mask)) hoisted[mask] = new llvm::FreezeInst(mask, "mask", before->getTerminator());
+      load->setArgOperand(mask_operand, hoisted[mask]);
     }
   }
 }
@@ -78,6 +97,7 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
     for (const llvm::Loop* loop : functions.getResult<llvm::LoopAnalysis>(function).getLoopsInPreorder()) {
       if (!loop->isInnermost()) continue;
       pin_loads(*loop);
+      hoist_masks(*loop);
       hide_displacements(*loop);
     }
   }
