@@ -35,6 +35,7 @@ struct Target {
   std::vector<std::string> features;  ///< Every instruction set that code may use, in LLVM's spelling.
   int64_t vector_bytes = 16;
   int64_t vector_registers = 16;
+  int64_t vector_passes = 1;  ///< 2 where the arithmetic units are half as wide as the registers.
   bool has_fma = false;
   int64_t l1_bytes = int64_t{32} << 10;   ///< Data cache of one core.
   int64_t l2_bytes = int64_t{256} << 10;  ///< One core's share.

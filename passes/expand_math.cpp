@@ -116,7 +116,7 @@ Expr expand_tanh(const Expr& x, const Format& format) {
 Expr expand_single_erf(const Expr& x, const Format& /*format*/) {
   const Polynomial above = {1.1283791, 0.19040728, 0.052748837, 0.0037656534, 0.0002848838, 2.0500843e-06};
   const Polynomial below = {1.0, 0.5020768, 0.11410945, 0.014969289, 0.0011625448, 3.809174e-05};
-  // The fit ends at 3.92, where erf rounds to 1, and then climbs clear of it.
+  // The fit ends at 3.92, where erf rounds to 1. It wavers around 1 there, and by 4.1 has climbed clear.
   const Expr a = clamp(x, -5, 5);
   return clamp(a * evaluate_at(above, a * a) / evaluate_at(below, a * a), -1, 1);
 }

@@ -131,7 +131,7 @@ void KernelSteps::prepare(const Tensor& stage, Device device, const Explanation&
     add_kernel(stage, stage, nullptr, device,
                {.origins = user.origins,
                 .implementation = "generic",
-                .reason = "packs an operand that is not constant",
+                .reason = "only rearranges an operand for the step that computes these nodes",
                 .fallback = user.fallback});
   }
 }

@@ -137,6 +137,10 @@ class Winograd {
 OrRefusal<Offer> offer_winograd(const Problem& problem) {
   if (auto objection = objection_to_winograd(problem)) return *std::move(objection);
   if (problem.is_one_line) return Refusal{"a tile spans several lines"};
+  constexpr int64_t most_dealt_elements = 1 << 26;
+  if (const Tensor dealt = with_channels_in_lanes(problem).input;
+      dealt.defined() && dealt.element_capacity() > most_dealt_elements)
+    return Refusal{"a channels-last copy of the input would take over 256 MiB"};
   const auto realise = [problem](KnobValues knobs) -> OrRefusal<Realisation> {
     const WinogradBlocks blocks = winograd_blocks_from(knobs);
     const auto [convolution, dealt] = with_channels_in_lanes(problem);

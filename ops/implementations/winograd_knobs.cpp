@@ -28,6 +28,12 @@ constexpr int64_t most_batch_vectors = 16;
 
 double real(int64_t count) { return static_cast<double>(count); }
 
+/// Time is counted in the cycles of a core whose units take a whole vector at once, so beside a slower one's, memory is
+/// faster.
+double cycles_to_move(double bytes, double bytes_per_cycle, const Target& target) {
+  return bytes / (bytes_per_cycle * real(target.vector_passes));
+}
+
 /// Prefetching hides most of the shorter of the two.
 double overlapped(double arithmetic, double traffic) {
   return std::max(arithmetic, traffic) + 0.25 * std::min(arithmetic, traffic);
@@ -35,11 +41,12 @@ double overlapped(double arithmetic, double traffic) {
 
 /// Weights are cold at their first use in a run.
 double cycles_for_products(double arithmetic, double weight_bytes, int64_t passes, const Target& target) {
-  const double warm = 2 * weight_bytes > real(target.l2_bytes) ? weight_bytes / l3_bytes_per_cycle : 0;
+  const double warm =
+      2 * weight_bytes > real(target.l2_bytes) ? cycles_to_move(weight_bytes, l3_bytes_per_cycle, target) : 0;
   const double each = arithmetic / real(passes);
   // Threads that each have a pass all fetch the weights at once.
   const int64_t cold = std::min(passes, target.threads);
-  return real(cold) * overlapped(each, weight_bytes / memory_bytes_per_cycle) +
+  return real(cold) * overlapped(each, cycles_to_move(weight_bytes, memory_bytes_per_cycle, target)) +
          real(passes - cold) * overlapped(each, warm);
 }
 
@@ -66,7 +73,7 @@ double cycles_with(const WinogradBlocks& blocks, const WinogradTiling& tiling, c
   const double resident = real(size.rows * tiling.points() * (size.depth + size.columns) * float32.bytes());
   const double missing = std::clamp(2 * resident / real(target.l2_bytes) - 1, 0.0, 1.0);
   const int64_t moved = size.depth * (blocks.groups + batches) + 2 * batches * size.columns;
-  cycles += 0.5 * missing * points * real(moved * float32.bytes()) / l3_bytes_per_cycle;
+  cycles += cycles_to_move(0.5 * missing * points * real(moved * float32.bytes()), l3_bytes_per_cycle, target);
 
   const int64_t batches_in_task = ceil_divide(batches, blocks.groups);
   const int64_t rounds = ceil_divide(passes * ceil_divide(batches, batches_in_task), target.threads);
@@ -154,7 +161,8 @@ bool does_winograd_pay(const Problem& problem) {
   const ProductSize size = direct_product_size(problem);
   const int64_t steps = size.taps * size.depth;
   const double arithmetic = real(size.batches) * real(size.lines * steps) * cycles_per_step(size, problem.target);
-  const double direct = overlapped(arithmetic, real(steps * size.columns * float32.bytes()) / memory_bytes_per_cycle);
+  const double weight_bytes = real(steps * size.columns * float32.bytes());
+  const double direct = overlapped(arithmetic, cycles_to_move(weight_bytes, memory_bytes_per_cycle, problem.target));
   return cheapest_blocks(problem).cycles + least_cycles_saved < 0.9 * direct;
 }
 
