@@ -3,6 +3,7 @@ project(kiln VERSION 0.1.0 LANGUAGES C CXX)
 
 option(KILN_BUILD_TESTS "Build the test suite" ON)
 option(KILN_REQUIRE_STAND_INS "Fail, rather than skip, tests whose stand-in for a GPU is missing" OFF)
+option(KILN_SANITIZE "Build with ASan, UBSan and the fuzzers, which needs Clang" OFF)
 option(KILN_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
 include(cmake/Setup.cmake)

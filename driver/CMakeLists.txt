@@ -1,10 +1,11 @@
-# Debian's libzip package has no CMake files, and its stb is prebuilt.
+# Debian's libzip and libexif packages have no CMake files, and its stb is prebuilt.
 find_library(KILN_ZIP zip REQUIRED)
 find_library(KILN_STB stb REQUIRED)
+find_library(KILN_EXIF exif REQUIRED)
 
 kiln_library(driver
   PUBLIC kiln_ir kiln_passes kiln_ops kiln_graph kiln_codegen kiln_runner kiln_autotune
-  PRIVATE fmt::fmt nlohmann_json::nlohmann_json onnx_schema ${KILN_ZIP} ${KILN_STB})
+  PRIVATE fmt::fmt nlohmann_json::nlohmann_json onnx_schema ${KILN_ZIP} ${KILN_STB} ${KILN_EXIF})
 
 add_executable(kiln cli/main.cpp)
 target_link_libraries(kiln PRIVATE kiln_driver)

@@ -14,10 +14,12 @@
 #include "driver/report.h"
 #include "driver/tuning/apply_log.h"
 #include "graph/fused_model.h"
+#include "graph/limits.h"
 #include "graph/onnx/import.h"
 #include "ir/printer.h"
 #include "passes/lower.h"
 #include "runner/files.h"
+#include "runner/text.h"
 
 namespace kiln {
 namespace {
@@ -30,7 +32,7 @@ class Dump {
   }
 
   void write(std::string_view pass, std::string_view text) {
-    runner::write_file(directory_ / fmt::format("{}_{}.txt", count_++, pass), text);
+    runner::write_file(directory_ / fmt::format("{}_{}.txt", count_++, pass), runner::printable_lines(text));
   }
 
  private:
@@ -187,7 +189,8 @@ Compilation compile(const std::filesystem::path& model, const CompileOptions& op
   Graph graph = import_onnx(model, options.import);
   try {
     const GraphObserver observer = graph_observer(options);
-    FusedModel fused = fuse_model(std::move(graph), options.target, observer, options.cpu_ops);
+    FusedModel fused = options.is_reference ? unfused_model(std::move(graph))
+                                            : fuse_model(std::move(graph), options.target, observer, options.cpu_ops);
     std::vector<std::string> notes;
     if (options.log) notes = tuning::apply_log(*options.log, fused, options.target);
     Compilation compilation = compile_program(finish_model(std::move(fused), options.target, observer), options);
@@ -200,6 +203,7 @@ Compilation compile(const std::filesystem::path& model, const CompileOptions& op
 
 Compilation compile_program(Program program, const CompileOptions& options) {
   const std::optional<Gpu>& gpu = options.target.gpu;
+  check_memory_of_run(std::max(program.arena_bytes, program.gpu_arena_bytes));
 
   Compilation compilation;
   if (const std::string fallbacks = describe_fallbacks(program); !fallbacks.empty())

@@ -29,6 +29,8 @@ struct CompileOptions {
   bool keep_listings = false;
   OperatorSet cpu_ops;  ///< Kept off the target's GPU.
   std::optional<LogOptions> log;
+  /// Whether to compute each stage alone, by its plain definition, in its own layout. It needs a CPU target.
+  bool is_reference = false;
 };
 
 /// The CPU's kernels in forms that people and other tools read.

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "graph/limits.h"
 #include "ir/error.h"
 #include "ir/routine.h"
 #include "ir/traversal.h"
@@ -15,15 +16,21 @@ namespace {
 constexpr size_t most_shared_bytes = 1024;
 
 /// The interpreter would take seconds over what a kernel does in about a millisecond.
-bool is_slow_to_fold(const Tensor& definition, bool is_primitive) {
+bool is_slow_to_fold(const Tensor& definition) {
   constexpr int64_t most_terms = int64_t{1} << 26;
   constexpr int64_t most_routine_elements = int64_t{1} << 14;
   if (definition.is_routine()) {
     const auto is_large = [](const Tensor& tensor) { return tensor.element_capacity() > most_routine_elements; };
     return is_large(definition) || std::ranges::any_of(definition.routine().operands, is_large);
   }
-  return is_primitive && definition.is_reduction() &&
-         (volume(definition.shape()) * volume(definition.reduction().extents)).range().max > most_terms;
+  return definition.is_reduction() &&
+         (volume(definition.shape()).range() * volume(definition.reduction().extents).range()).max > most_terms;
+}
+
+int64_t operations_to_fold(const Tensor& definition) {
+  const Range terms = definition.is_reduction() ? volume(definition.reduction().extents).range() : Range{0, 1};
+  const int64_t per_term = std::ssize(parts(expressions_of(definition)));
+  return (Range{0, definition.element_capacity()} * terms * Range{0, per_term}).max;
 }
 
 /// The value that a definition only repeats, if there is one that can stand in for it.
@@ -55,6 +62,7 @@ Tensor GraphBuilder::add_constant(const Array& elements) {
     content.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     value = small_constants_.try_emplace(std::move(content), value).first->second;
   }
+  constant_bytes_ += std::ssize(elements.bytes());
   graph_.constants.try_emplace(value, elements);
   facts_.note_constant(value, elements);
   return value;
@@ -76,6 +84,27 @@ std::vector<Tensor> GraphBuilder::add(const Definition& definition, const Origin
     }
   }
   return outputs;
+}
+
+Tensor GraphBuilder::widened(const Tensor& half, const std::string& node) {
+  const auto original = unrounded_.find(half);
+  return original != unrounded_.end() ? original->second : add_cast(half, float32, node);
+}
+
+Tensor GraphBuilder::narrowed(const Tensor& single, const std::string& node) {
+  Tensor half = add_cast(single, float16, node);
+  if (!constant(half)) unrounded_.emplace(half, single);
+  return half;
+}
+
+Tensor GraphBuilder::add_cast(const Tensor& value, Type type, const std::string& node) {
+  return add_node(compute(value.shape(), [&](const Index& i) { return cast(type, value[i]); }), {}, {node, "Cast"});
+}
+
+void GraphBuilder::count_definition() {
+  if (++definitions_ <= 4 * most_nodes) return;
+  throw InputError("the model's loops are nested too deeply to compile",
+                   "export it with fewer loops inside each other");
 }
 
 void GraphBuilder::add_output(const std::string& name, const Tensor& value) {
@@ -185,11 +214,26 @@ Tensor GraphBuilder::add_node(Tensor definition, std::optional<Primitive> primit
       primitive.reset();
     }
   }
-  if (std::ranges::all_of(inputs_of(definition), is_known) && !is_slow_to_fold(definition, primitive.has_value())) {
-    return add_constant(evaluate(definition, graph_.constants));
+  if (std::ranges::all_of(inputs_of(definition), is_known) && is_worth_folding(definition)) {
+    const Array elements = evaluate(definition, graph_.constants);
+    folded_bytes_ += std::ssize(elements.bytes());
+    folded_operations_ += operations_to_fold(definition);
+    return add_constant(elements);
   }
   if (const auto source = copied_value(definition)) return *source;
   return add_distinct_node(definition, std::move(primitive), origin);
+}
+
+/// Shape arithmetic always folds. What is larger must not let a small file take the compiler's memory or time.
+bool GraphBuilder::is_worth_folding(const Tensor& definition) const {
+  constexpr int64_t few_operations = 1 << 14;
+  const int64_t bytes = (Range{0, definition.element_capacity()} * Range{0, definition.type().bytes()}).max;
+  const int64_t given = constant_bytes_ - folded_bytes_;
+  const int64_t bytes_left = free_folded_bytes + folded_bytes_per_given_byte * given - folded_bytes_;
+  const int64_t operations_left =
+      free_folded_operations + folded_operations_per_given_byte * given - folded_operations_;
+  return bytes <= std::max<int64_t>(most_shared_bytes, bytes_left) &&
+         operations_to_fold(definition) <= std::max(few_operations, operations_left) && !is_slow_to_fold(definition);
 }
 
 Tensor GraphBuilder::add_distinct_node(const Tensor& definition, std::optional<Primitive> primitive,

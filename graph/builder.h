@@ -34,6 +34,14 @@ class GraphBuilder final : public Knowledge {
   /// Requirements count only in the runs where the scalar `guard` is true.
   std::vector<Tensor> add(const Definition& definition, const Origin& origin, const Expr& guard = truth(true));
 
+  /// A float16 value as float32, and the reverse, for the node of that name. Widening what was narrowed gives the
+  /// original back, so a value is rounded only where it is stored.
+  Tensor widened(const Tensor& half, const std::string& node);
+  Tensor narrowed(const Tensor& single, const std::string& node);
+
+  /// Throws `InputError` once too many ONNX nodes have been defined. Those in a loop count on every trial.
+  void count_definition();
+
   void add_output(const std::string& name, const Tensor& value);
   /// A copy that is neither dropped nor shared.
   Tensor add_copy(const Tensor& value);
@@ -67,11 +75,18 @@ class GraphBuilder final : public Knowledge {
   void add_check(const Tensor& holds, const Requirement& requirement, const Origin& origin);
   Tensor add_node(Tensor definition, std::optional<Primitive> primitive, const Origin& origin);
   Tensor add_distinct_node(const Tensor& definition, std::optional<Primitive> primitive, const Origin& origin);
+  [[nodiscard]] bool is_worth_folding(const Tensor& definition) const;
+  Tensor add_cast(const Tensor& value, Type type, const std::string& node);
   std::string structure_of(const Tensor& definition);
 
   Graph graph_;
   Facts facts_;
   std::unordered_map<Tensor, Source> sources_;
+  TensorMap unrounded_;
+  int64_t definitions_ = 0;
+  int64_t constant_bytes_ = 0;
+  int64_t folded_bytes_ = 0;  ///< A part of those.
+  int64_t folded_operations_ = 0;
   std::unordered_set<Tensor> checked_;
   std::unordered_map<std::string, Tensor> small_constants_;
   std::unordered_map<std::string, Tensor> values_by_structure_;

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "graph/control/link_pieces.h"
+#include "graph/passes/name_extents.h"
+#include "graph/passes/split_long_sums.h"
 
 namespace kiln {
 
@@ -10,6 +12,23 @@ FusedModel fuse_model(Graph graph, const Target& target, const GraphObserver& ob
   SplitGraph split = split_for_linking(std::move(graph));
   FusedModel model{.link = std::move(split.link)};
   for (Graph& piece : split.pieces) model.pieces.push_back(fuse_graph(std::move(piece), target, observer, cpu_ops));
+  return model;
+}
+
+FusedModel unfused_model(Graph graph) {
+  SplitGraph split = split_for_linking(std::move(graph));
+  FusedModel model{.link = std::move(split.link)};
+  for (Graph& piece : split.pieces) {
+    for (Node& node : piece.nodes) node.primitive.reset();
+    split_long_sums(piece);
+    name_output_extents(piece);
+    remove_dead_nodes(piece);
+    FusedGraph& unfused = model.pieces.emplace_back();
+    for (const Port& port : piece.inputs) unfused.layouts.set(port.value, dense_layout(port.value));
+    for (const Port& port : piece.outputs) unfused.layouts.set(port.value, dense_layout(port.value));
+    for (size_t position = 0; position < piece.nodes.size(); ++position) unfused.groups.push_back({{position}});
+    unfused.graph = std::move(piece);
+  }
   return model;
 }
 

@@ -15,6 +15,8 @@ struct FusedModel {
 
 FusedModel fuse_model(Graph graph, const Target& target, const GraphObserver& observer = nullptr,
                       const OperatorSet& cpu_ops = {});
+/// In its place, for a CPU: a group for each stage, with no primitive and no layout. It is slow, and hard to get wrong.
+FusedModel unfused_model(Graph graph);
 Program finish_model(FusedModel model, const Target& target, const GraphObserver& observer = nullptr);
 
 }  // namespace kiln

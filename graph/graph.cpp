@@ -1,6 +1,6 @@
 #include "graph/graph.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <ranges>
@@ -174,7 +174,7 @@ std::string to_string(const Graph& graph) {
   };
   std::string text;
   for (const Port& input : graph.inputs) {
-    text += fmt::format("input '{}' = {}: {}\n", input.name, number(input.value, "v"), describe(input.value));
+    text += fmt::format("input {:?} = {}: {}\n", input.name, number(input.value, "v"), describe(input.value));
   }
   for (const Node& node : graph.nodes) {
     for (const Origin& origin : node.origins) text += fmt::format("# {} '{}'\n", origin.op_type, origin.name);
@@ -184,7 +184,7 @@ std::string to_string(const Graph& graph) {
   }
   for (const Check& check : graph.checks) text += fmt::format("check {}\n", number(check.holds, "v"));
   for (const Port& output : graph.outputs)
-    text += fmt::format("output '{}' = {}\n", output.name, number(output.value, "v"));
+    text += fmt::format("output {:?} = {}\n", output.name, number(output.value, "v"));
   return text;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ struct ImportOptions {
   std::vector<GivenInput> samples;
 
   std::vector<std::string> outputs;  ///< From `--outputs`. Values that replace the model's own outputs.
+
+  std::function<void(const std::string&)> note;  ///< Told of each assumption that is made for the user, if it is set.
 };
 
 }  // namespace kiln

@@ -3,6 +3,7 @@
 #include "graph/fused_model.h"
 #include "graph/passes/assign_storage.h"
 #include "graph/passes/block_channels.h"
+#include "graph/passes/cancel_transposes.h"
 #include "graph/passes/chain_layers.h"
 #include "graph/passes/choose_layouts.h"
 #include "graph/passes/choose_precision.h"
@@ -42,6 +43,8 @@ FusedGraph fuse_graph(Graph graph, const Target& target, const GraphObserver& ob
   };
   ensure(graph.controls.empty(), "a graph with control flow was not split into pieces");
   show("import");
+  cancel_transposes(graph);
+  show("cancel_transposes");
   if (target.gpu) mark_fallbacks(graph, *target.gpu, cpu_ops);
   drop_reserved_primitives(graph);
   fold_scales(graph);

@@ -27,19 +27,20 @@ std::optional<std::string_view> violation(Types allowed, Type type) {
 
 std::string_view kind_of(const Attribute& attribute) {
   constexpr auto kinds = std::to_array<std::string_view>(
-      {"an integer", "a float", "a string", "a list of integers", "a list of floats", "a tensor"});
+      {"an integer", "a float", "a string", "a list of integers", "a list of floats", "a list of strings", "a tensor"});
   return kinds.at(attribute.index());
 }
 
 }  // namespace
 
 Call::Call(int64_t opset, std::vector<Tensor> inputs, Attributes attributes, std::vector<bool> outputs,
-           Knowledge& knowledge)
+           Knowledge& knowledge, LoopMaker make_loop)
     : opset_(opset),
       inputs_(std::move(inputs)),
       attributes_(std::move(attributes)),
       outputs_(std::move(outputs)),
       knowledge_(&knowledge),
+      make_loop_(std::move(make_loop)),
       inputs_read_(inputs_.size()) {}
 
 bool Call::has_input(size_t position) const { return position < inputs_.size() && inputs_[position].defined(); }
@@ -59,6 +60,11 @@ Tensor Call::input(size_t position, Type type) {
   Tensor value = input(position);
   expect(value.type() == type, "input {} is {}, but must be {}", position, to_string(value.type()), to_string(type));
   return value;
+}
+
+Type Call::declared_type(size_t position) {
+  const Type type = input(position).type();
+  return half_inputs_.contains(position) ? float16 : type;
 }
 
 std::vector<Tensor> Call::inputs(Types allowed) {
@@ -192,6 +198,7 @@ Definition Call::finish(std::vector<Tensor> outputs) && {
     if (has_output(position)) throw InputError(fmt::format("unexpected output {}", position), remedy);
   }
   outputs.resize(std::min(outputs.size(), outputs_.size()));
+  definition_.half_outputs = half_results_.value_or(half_inputs_.contains(0) ? outputs.size() : 0);
   definition_.outputs = std::move(outputs);
   return std::move(definition_);
 }

@@ -16,13 +16,15 @@
 #include "ir/error.h"
 #include "ops/definition.h"
 #include "ops/knowledge.h"
+#include "ops/recurrence.h"
 
 namespace kiln {
 
 using Integers = std::vector<int64_t>;
 
 /// An attribute that Kiln cannot represent holds the error to raise if it is read.
-using Attribute = std::variant<int64_t, float, std::string, Integers, std::vector<float>, Array, InputError>;
+using Attribute = std::variant<int64_t, float, std::string, Integers, std::vector<float>, std::vector<std::string>,
+                               Array, InputError>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 /// The element types that an input may have.
@@ -36,12 +38,21 @@ struct ValueNeeded : std::exception {
 
 /// Reading is checked, and throws `InputError` if the node has something else than was asked for. It is also
 /// recorded: an input or an attribute that the operator never read is an error, so none is ignored by accident.
+///
+/// Operators never compute in float16. Such an input arrives as float32, and the results are narrowed afterwards.
 class Call {
  public:
   /// `inputs` are placeholders, or undefined where an optional one is left out. `outputs` says which of the node's
   /// outputs have a name.
   Call(int64_t opset, std::vector<Tensor> inputs, Attributes attributes, std::vector<bool> outputs,
-       Knowledge& knowledge);
+       Knowledge& knowledge, LoopMaker make_loop = nullptr);
+
+  /// Says that the model has an input as float16.
+  void note_half(size_t position) { half_inputs_.insert(position); }
+  /// The type that the model gives an input.
+  Type declared_type(size_t position);
+  /// Gives the type of the first `count` outputs, which matters if they are float32. By default it is input 0's.
+  void declare_results(Type type, size_t count = SIZE_MAX) { half_results_ = type == float16 ? count : 0; }
 
   [[nodiscard]] int64_t opset() const { return opset_; }
   [[nodiscard]] size_t output_count() const { return outputs_.size(); }
@@ -100,6 +111,16 @@ class Call {
   [[nodiscard]] Tensor make_constant(const Array& elements) const { return knowledge_->add_constant(elements); }
   /// The result of a primitive, recorded so that the compiler can choose its implementation.
   Tensor apply(const Primitive& primitive);
+  /// The first result of another operator, with the meaning that it has in the newest opset.
+  Tensor use(std::string_view op_type, std::vector<Tensor> inputs, Attributes attributes = {});
+
+  /// From a trip's number and (state..., fixed...), it gives (next state..., rows...).
+  using Step = std::function<std::vector<Tensor>(Call&, const Expr& trip, const std::vector<Tensor>& values)>;
+  /// The state after some trips, and then each kind of row, stacked along a new first axis. A step must define its
+  /// stages through the call that it is given, and read no other stages than its values.
+  std::vector<Tensor> iterate(const Expr& trips, std::vector<Tensor> state, const std::vector<Tensor>& fixed,
+                              const Step& step);
+
   /// Makes it an error, at compile time or in a run, if the scalar `holds` is false.
   void require(const Expr& holds, std::string cause, std::string remedy);
   /// Promises that each element of an integer output is below the `limit` for its index, even in a run that breaks a
@@ -113,12 +134,16 @@ class Call {
   /// Null if absent; otherwise of the same kind as `example`.
   const Attribute* read_attribute(std::string_view name, const Attribute& example);
   static InputError missing_attribute(std::string_view name);
+  std::vector<Tensor> unroll(int64_t trips, std::vector<Tensor> values, size_t state_count, const Step& step);
 
   int64_t opset_;
   std::vector<Tensor> inputs_;
   Attributes attributes_;
   std::vector<bool> outputs_;
   Knowledge* knowledge_;
+  LoopMaker make_loop_;
+  std::set<size_t> half_inputs_;
+  std::optional<size_t> half_results_;
   std::vector<bool> inputs_read_;
   std::set<std::string> attributes_read_;
   Definition definition_;

@@ -21,6 +21,7 @@ struct Definition {
   std::unordered_map<Tensor, Primitive> primitives;  ///< The stages that came from `define`.
   std::vector<Requirement> requirements;
   std::unordered_map<Tensor, Tensor> ceilings;  ///< For an output, a stage that no element of it exceeds.
+  size_t half_outputs = 0;  ///< Of this many outputs, the model has those that are float32 as float16.
 };
 
 }  // namespace kiln

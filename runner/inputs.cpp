@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <iostream>
 #include <random>
 #include <system_error>
 #include <utility>
@@ -54,6 +55,23 @@ std::vector<GivenTensor*> assign(const std::vector<Port>& ports, std::vector<Giv
     *slot = &tensor;
   }
   return slots;
+}
+
+/// NumPy makes float64 unless it is told otherwise.
+void round_to_float32(const Port& port, GivenTensor& given) {
+  Tensor& tensor = given.tensor;
+  if (tensor.type != abi::ElementType::float64 || port.type != abi::ElementType::float32) return;
+  std::cerr << "note: " << printable(given.source + " holds float64, which is rounded for input '" + port.name)
+            << "'\n";
+  const size_t count = tensor.bytes.size() / sizeof(double);
+  for (size_t position = 0; position < count; ++position) {
+    double wide = 0;
+    std::memcpy(&wide, &tensor.bytes[position * sizeof wide], sizeof wide);
+    const auto narrow = static_cast<float>(wide);
+    std::memcpy(&tensor.bytes[position * sizeof narrow], &narrow, sizeof narrow);
+  }
+  tensor.bytes.resize(count * sizeof(float));
+  tensor.type = port.type;
 }
 
 void require_match(const Port& port, const GivenTensor& given) {
@@ -110,13 +128,16 @@ std::vector<Tensor> match_inputs(const std::vector<Port>& ports, std::vector<Giv
   for (size_t index = 0; index < ports.size(); ++index) {
     const Port& port = ports[index];
     if (slots[index] != nullptr) {
+      round_to_float32(port, *slots[index]);
       require_match(port, *slots[index]);
       tensors.push_back(std::move(slots[index]->tensor));
     } else if (missing == MissingInputs::synthesize) {
       tensors.push_back(synthetic_input(port));
     } else {
       const std::string name = printable(port.name);
-      throw Error("input '" + name + "' is not given: " + list_inputs(ports), "add --input " + name + "=FILE");
+      const bool is_safe_to_paste = name.find_first_of(" !\"#$&'()*;<>?[\\]`{|}~") == std::string::npos;
+      throw Error("input '" + name + "' is not given: " + list_inputs(ports),
+                  "add --input " + (is_safe_to_paste ? name : "NAME") + "=FILE");
     }
   }
   return tensors;

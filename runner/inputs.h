@@ -31,7 +31,8 @@ std::vector<GivenTensor> read_npy_inputs(const std::vector<std::string>& argumen
 /// What to do about an input that was not given.
 enum class MissingInputs { refuse, synthesize };
 
-/// One tensor for each port, in order. Throws `Error` for a wrong count, name, type or shape.
+/// One tensor for each port, in order. Float64 is rounded for a float32 port, with a note on standard error.
+/// Throws `Error` for a wrong count, name, type or shape.
 std::vector<Tensor> match_inputs(const std::vector<runtime::Port>& ports, std::vector<GivenTensor> given,
                                  MissingInputs missing);
 

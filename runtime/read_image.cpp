@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <string_view>
 
 #include "runtime/checksum.h"
 #include "runtime/descriptor.h"
@@ -18,6 +19,8 @@ constexpr const char* copy_again = "copy the file again in binary mode, or compi
 constexpr const char* give_a_module = "give a .kiln file, which `kiln compile MODEL.onnx -o MODEL.kiln` makes";
 
 format::Header read_header(const std::byte* file, size_t file_bytes) {
+  if (std::string_view(reinterpret_cast<const char*>(file), file_bytes).rfind("version https://git-lfs", 0) == 0)
+    throw Error(KILN_BAD_MODULE, "this is a Git LFS pointer, not a module", "fetch the real file with `git lfs pull`");
   format::Header header{};
   std::memcpy(&header, file, std::min(file_bytes, sizeof header));
   if (std::memcmp(header.magic.data(), format::magic.data(), std::min(file_bytes, format::magic.size())) != 0) {

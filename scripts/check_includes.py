@@ -13,6 +13,7 @@ LIBRARIES = {
     "CLI11": ("CLI/",),
     "fmt": ("fmt/",),
     "JSON": ("nlohmann/",),
+    "libexif": ("libexif/",),
     "libzip": ("zip.h",),
     "LLVM": ("llvm/", "llvm-c/", "lld/"),
     "OpenCL": ("CL/",),

@@ -9,8 +9,8 @@ intel_opencl=${KILN_INTEL_OPENCL:-${XDG_CACHE_HOME:-$HOME/.cache}/kiln/intel-ope
 build_packages=(
   g++ cmake ninja-build ccache
   llvm-19-dev liblld-19-dev libzstd-dev zlib1g-dev
-  libonnx-dev libprotobuf-dev nlohmann-json3-dev libcli11-dev libfmt-dev libstb-dev libzip-dev libxgboost-dev
-  opencl-headers libgtest-dev libgmock-dev
+  libonnx-dev libprotobuf-dev nlohmann-json3-dev libcli11-dev libfmt-dev libstb-dev libzip-dev libexif-dev
+  libxgboost-dev opencl-headers libgtest-dev libgmock-dev
 )
 
 # With paths relative to the root, a clone in another folder finds the same objects in the cache.
@@ -53,6 +53,13 @@ configure() {
   # CMake refuses to change the generator of a build folder that the user already made.
   [[ -f $build/CMakeCache.txt ]] || generator=(-G Ninja)
   cmake -S "$root" -B "$build" "${generator[@]}" --log-level=WARNING "$@" >&2
+}
+
+# The same for a second build, with ASan, UBSan and libFuzzer, which later commands then use.
+configure_sanitized() {
+  install_packages clang-19 libclang-rt-19-dev lld-19
+  build=$root/build/sanitized
+  CC=clang-19 CXX=clang++-19 configure -DKILN_SANITIZE=ON
 }
 
 # Builds the named targets.

@@ -13,10 +13,10 @@ class Builder : public llvm::IRBuilder<> {
   explicit Builder(llvm::Function& function)
       : IRBuilder(llvm::BasicBlock::Create(function.getContext(), "entry", &function)) {}
 
-  /// A bool is one bit here and one byte in memory; every other type is the same in both.
+  /// A bool is one bit here and one byte in memory; every other type is the same in both. A float16 is only its bits.
   llvm::Type* register_type(Type type) { return type.is_bool() ? with_lanes(getInt1Ty(), type) : memory_type(type); }
   llvm::Type* memory_type(Type type) {
-    if (!type.is_float()) return with_lanes(getIntNTy(type.bits), type);
+    if (!type.is_float() || type.bits == 16) return with_lanes(getIntNTy(type.bits), type);
     return with_lanes(type.bits == 32 ? getFloatTy() : getDoubleTy(), type);
   }
   llvm::Value* to_memory(llvm::Value* value, Type type) {

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "ir/arithmetic.h"
 #include "ir/error.h"
 
 namespace kiln::codegen {
@@ -17,6 +18,7 @@ Value* integer(Value* like, int64_t number) { return llvm::ConstantInt::getSigne
 Value* real(Value* like, double number) { return llvm::ConstantFP::get(like->getType(), number); }
 
 Value* emit_constant(Builder& builder, Type type, Scalar value) {
+  if (type == float16) return emit_constant(builder, uint16, reinterpret(value, float16, uint16));
   if (type.is_float()) return llvm::ConstantFP::get(builder.register_type(type), value.real);
   return llvm::ConstantInt::get(builder.register_type(type), value.integer, type.is_signed());
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "codegen/expand_half.h"
 #include "codegen/llvm/expressions.h"
 #include "codegen/llvm/interleave.h"
 #include "codegen/llvm/machine.h"
@@ -40,8 +41,9 @@ class StatementEmitter {
     }
     Value* first_task = function.getArg(0);
     Value* end_task = function.getArg(1);
+    const Stmt body = expand_half(kernel.body);
     builder_.when(builder_.CreateICmpSLT(first_task, end_task), [&] {
-      builder_.repeat("task", first_task, end_task, [&](Value* task) { emit_scope(kernel.body, kernel.task, task); });
+      builder_.repeat("task", first_task, end_task, [&](Value* task) { emit_scope(body, kernel.task, task); });
     });
     builder_.CreateRetVoid();
     return scratch_peak_;

@@ -14,6 +14,7 @@
 #include "driver/cli/tune_command.h"
 #include "driver/cli/usage_error.h"
 #include "driver/cli/values.h"
+#include "driver/cli/verify_command.h"
 #include "runner/command_line.h"
 #include "runner/exit_status.h"
 #include "runner/text.h"
@@ -44,9 +45,9 @@ void add_untuned_model(CLI::App& command, ModelArgument& model, const std::strin
   runner::add_threads_option(command, model.threads);
 
   const std::string group = compile_group;
-  add_value(command, "--target", "NAME", "One of " + target_names() + " (default: host)", [&](const std::string& text) {
-    model.target = find_target(text);
-  })->group(group);
+  add_value(command, "--target", "NAME", "One of " + target_names() + ", or a JSON file (default: host)",
+            [&](const std::string& text) { model.target = find_or_read_target(text); })
+      ->group(group);
   add_value(command, "--precision", "fp32|fp16",
             "On a GPU, fp16 stores weights and activations in half (default: fp32)",
             [&](const std::string& text) {
@@ -216,6 +217,27 @@ void add_bench(CLI::App& program, Arguments& arguments) {
   command.callback([&] { bench_command(arguments); });
 }
 
+void add_verify(CLI::App& program, VerifyArguments& arguments) {
+  CLI::App& command =
+      *program.add_subcommand("verify", "Check a model's answers, and find the first node that is wrong");
+  add_model(command, arguments.model, any_model);
+  add_inputs(command, arguments.inputs);
+  add_place(command, arguments.model);
+  command
+      .add_option("--expect", arguments.expected,
+                  "Outputs or inner values (.npy, .npz or ONNX .pb; default: those of an unoptimised build)")
+      ->type_name("[NAME=]FILE");
+  add_value(command, "--tolerance", "X", "As a share of a tensor's largest value (default: 0.001, or 0.02 for fp16)",
+            [&](const std::string& text) {
+              arguments.tolerance = parse_real("--tolerance", text);
+              if (arguments.tolerance < 0) throw UsageError("--tolerance: it is negative", "use 0 for equal values");
+            });
+  command.footer(R"(Examples:
+  kiln verify model.onnx --input x.npy --expect y.npy
+  kiln verify model.onnx --target mali --runner "ssh board kiln-run worker")");
+  command.callback([&] { verify_command(arguments, std::cout); });
+}
+
 void add_inspect(CLI::App& program, Arguments& arguments) {
   CLI::App& command = *program.add_subcommand("inspect", "Show a model's inputs, outputs, memory and kernels");
   add_model(command, arguments.model, any_model);
@@ -302,6 +324,8 @@ Exit status: 0 success, 1 bad input, 2 bad usage, 70 a bug in Kiln.)");
   for (const auto add_command : {add_compile, add_run, add_bench, add_inspect, add_emit}) {
     add_command(program, arguments);
   }
+  VerifyArguments verify_arguments;
+  add_verify(program, verify_arguments);
   TuneArguments tune_arguments;
   add_tune(program, tune_arguments);
   LogArguments log_arguments;

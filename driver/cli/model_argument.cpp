@@ -15,6 +15,7 @@
 #include "driver/module_writer.h"
 #include "graph/onnx/import.h"
 #include "ir/error.h"
+#include "runner/text.h"
 #include "runtime/cpu.h"
 #include "runtime/error.h"
 #include "runtime/format.h"
@@ -22,14 +23,6 @@
 
 namespace kiln::cli {
 namespace {
-
-Array array_of(const runner::GivenTensor& given) {
-  try {
-    return to_array(given.tensor);
-  } catch (const InputError& error) {
-    throw error.within(given.source);
-  }
-}
 
 /// The inputs that the ONNX file declares, with `--shape` applied.
 std::vector<ExpectedInput> onnx_inputs(const ModelArgument& model) {
@@ -121,7 +114,11 @@ void refuse_compile_options(const ModelArgument& model) {
 CompileOptions compile_options(const ModelArgument& model) {
   CompileOptions options{.target = model.target ? *model.target : find_target("host"),
                          .dump_directory = model.dump_directory,
-                         .cpu_ops = model.cpu_ops};
+                         .cpu_ops = model.cpu_ops,
+                         .is_reference = model.is_reference};
+  options.import.note = [is_quiet = model.is_quiet](const std::string& note) {
+    if (!is_quiet) std::cerr << "note: " << runner::printable(note) << '\n';
+  };
   if (!model.log.path.empty()) options.log = model.log;
   options.target.threads = model.threads > 0 ? model.threads : runtime::default_thread_count();
   options.target.allows_winograd = !model.avoids_winograd;
@@ -151,7 +148,8 @@ CompileOptions compile_options(const ModelArgument& model) {
       throw UsageError(fmt::format("--const: nothing says which input {} is for", given.source),
                        "write it as NAME=FILE");
     }
-    if (!options.import.constants.emplace(given.name, array_of(given)).second) throw repeated("--const", given.name);
+    if (!options.import.constants.emplace(given.name, to_array(given.tensor)).second)
+      throw repeated("--const", given.name);
   }
   return options;
 }
@@ -163,13 +161,14 @@ std::vector<runner::GivenTensor> read_onnx_inputs(const ModelArgument& model, co
     std::erase_if(remaining, [&](const ExpectedInput& input) { return options.import.constants.contains(input.name); });
     return remaining;
   });
-  for (const runner::GivenTensor& tensor : given) options.import.samples.push_back({tensor.name, array_of(tensor)});
+  for (const runner::GivenTensor& tensor : given)
+    options.import.samples.push_back({tensor.name, to_array(tensor.tensor)});
   return given;
 }
 
 Compilation compile_with_notes(const std::filesystem::path& model, const CompileOptions& options) {
   Compilation compilation = compile(model, options);
-  for (const std::string& note : compilation.notes) std::cerr << "note: " << note << '\n';
+  for (const std::string& note : compilation.notes) options.import.note(note);
   return compilation;
 }
 

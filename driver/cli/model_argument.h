@@ -31,6 +31,8 @@ struct ModelArgument {
   int threads = 0;                    ///< 0 means the default.
   std::string device;                 ///< Which GPU to run on. Empty means the default.
   std::optional<std::string> runner;  ///< The command that reaches the worker to run on.
+  bool is_reference = false;          ///< See `CompileOptions`.
+  bool is_quiet = false;              ///< Whether to leave out the notes, which the user has seen before.
 };
 
 struct InputArguments {
@@ -54,7 +56,7 @@ CompileOptions compile_options(const ModelArgument& model);
 std::vector<runner::GivenTensor> read_onnx_inputs(const ModelArgument& model, const InputArguments& inputs,
                                                   CompileOptions& options);
 
-/// Compiles, and prints the notes on standard error.
+/// Compiles, and gives the notes to `options.import.note`.
 Compilation compile_with_notes(const std::filesystem::path& model, const CompileOptions& options);
 
 struct LoadedModel {

@@ -9,8 +9,10 @@
 #include <vector>
 
 #include "codegen/host.h"
+#include "driver/cli/target_file.h"
 #include "driver/cli/usage_error.h"
 #include "ir/error.h"
+#include "runner/files.h"
 #include "runtime/cpu.h"
 
 namespace kiln::cli {
@@ -37,6 +39,8 @@ Target host_target() {
   target.l1_bytes = caches.l1_data_bytes;
   target.l2_bytes = caches.l2_bytes;
   target.tune_cpu = host_cpu_name();
+  if (target.tune_cpu == "znver1" || (target.tune_cpu == "znver4" && target.vector_bytes == 64))
+    target.vector_passes = 2;
   return target;
 }
 
@@ -98,7 +102,18 @@ Target find_target(std::string_view name) {
   }
   if (constexpr std::string_view cuda = "cuda:"; name.starts_with(cuda))
     return host_with_gpu(name, GpuFamily::cuda, parse_cuda_architecture(name.substr(cuda.size())));
-  throw UsageError(fmt::format("--target: there is no target '{}'", name), "choose one of " + target_names());
+  throw UsageError(fmt::format("--target: there is no target '{}'", name),
+                   "choose one of " + target_names() + ", or give a JSON file");
+}
+
+Target find_or_read_target(const std::string& argument) {
+  if (argument.find_first_of("./") == std::string::npos || argument.starts_with("cuda:")) return find_target(argument);
+  const std::vector<std::byte> file = runner::read_file(argument);
+  try {
+    return parse_target_file({reinterpret_cast<const char*>(file.data()), file.size()});
+  } catch (const InputError& error) {
+    throw error.within(argument);
+  }
 }
 
 }  // namespace kiln::cli

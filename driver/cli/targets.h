@@ -14,4 +14,7 @@ std::string target_names();
 /// Throws `UsageError` for an unknown name.
 Target find_target(std::string_view name);
 
+/// An argument with a dot or a slash in it is a file.
+Target find_or_read_target(const std::string& argument);
+
 }  // namespace kiln::cli

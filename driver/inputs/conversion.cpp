@@ -1,7 +1,5 @@
 #include "driver/inputs/conversion.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 
@@ -27,6 +25,7 @@ constexpr auto types = std::to_array<SameType>({
     {uint16, ElementType::uint16},
     {uint32, ElementType::uint32},
     {uint64, ElementType::uint64},
+    {float16, ElementType::float16},
     {float32, ElementType::float32},
     {float64, ElementType::float64},
 });
@@ -45,10 +44,7 @@ runner::Tensor to_tensor(const Array& array) {
 
 Array to_array(const runner::Tensor& tensor) {
   const auto* row = std::ranges::find(types, tensor.type, &SameType::in_runtime);
-  if (row == types.end()) {
-    throw InputError(fmt::format("Kiln does not compile for {} tensors", runtime::type_name(tensor.type)),
-                     "use a float32 model and float32 inputs");
-  }
+  ensure(row != types.end(), "the compiler has no such element type");
   Array array(row->in_compiler, tensor.shape);
   std::ranges::copy(tensor.bytes, array.bytes().begin());
   return array;

@@ -10,7 +10,6 @@ abi::ElementType to_element_type(Type type);
 
 runner::Tensor to_tensor(const Array& array);
 
-/// Throws `InputError` for an element type that the compiler lacks.
 Array to_array(const runner::Tensor& tensor);
 
 }  // namespace kiln

@@ -7,10 +7,12 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
+#include <limits>
 #include <memory>
 #include <new>
 #include <string_view>
 
+#include "driver/inputs/orientation.h"
 #include "ir/error.h"
 
 namespace kiln {
@@ -21,6 +23,20 @@ constexpr int64_t max_pixels = int64_t{1} << 28;
 [[noreturn]] void fail_to_decode() {
   throw InputError(fmt::format("the picture is damaged, or of a rare kind ({})", stbi_failure_reason()),
                    "copy it again, or save it as an ordinary PNG or JPEG");
+}
+
+template <typename Sample>
+Picture decode(Sample* (*load)(const stbi_uc*, int, int*, int*, int*, int), const stbi_uc* data, int length,
+               int64_t channels) {
+  int width = 0;
+  int height = 0;
+  const std::unique_ptr<Sample, decltype(&stbi_image_free)> pixels(
+      load(data, length, &width, &height, nullptr, static_cast<int>(channels)), stbi_image_free);
+  if (!pixels) fail_to_decode();
+  return {{height, width},
+          channels,
+          {pixels.get(), pixels.get() + channels * height * width},
+          std::numeric_limits<Sample>::max()};
 }
 
 }  // namespace
@@ -37,17 +53,17 @@ bool is_picture(std::span<const std::byte> file) {
   return text.starts_with("\x89PNG") || text.starts_with("\xFF\xD8\xFF");
 }
 
-Picture decode_picture(std::span<const std::byte> file, int64_t channels) {
+Picture decode_picture(std::span<const std::byte> file, int64_t channels, bool keeps_16_bits) {
   const auto* data = reinterpret_cast<const stbi_uc*>(file.data());
   const int length = static_cast<int>(std::min<size_t>(file.size(), INT_MAX));
   int width = 0;
   int height = 0;
   if (stbi_info_from_memory(data, length, &width, &height, nullptr)) check_picture_size({height, width});
 
-  const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> pixels(
-      stbi_load_from_memory(data, length, &width, &height, nullptr, static_cast<int>(channels)), stbi_image_free);
-  if (!pixels) fail_to_decode();
-  return {{height, width}, channels, {pixels.get(), pixels.get() + channels * height * width}};
+  const bool is_deep = keeps_16_bits && stbi_is_16_bit_from_memory(data, length) != 0;
+  return turned_upright(is_deep ? decode(stbi_load_16_from_memory, data, length, channels)
+                                : decode(stbi_load_from_memory, data, length, channels),
+                        file);
 }
 
 std::vector<std::byte> encode_png(const Picture& picture) {
@@ -56,9 +72,10 @@ std::vector<std::byte> encode_png(const Picture& picture) {
     auto& bytes = *static_cast<std::vector<std::byte>*>(context);
     bytes.insert(bytes.end(), static_cast<std::byte*>(data), static_cast<std::byte*>(data) + size);
   };
+  const std::vector<uint8_t> samples(picture.pixels.begin(), picture.pixels.end());
   if (!stbi_write_png_to_func(append, &file, static_cast<int>(picture.size.width),
-                              static_cast<int>(picture.size.height), static_cast<int>(picture.channels),
-                              picture.pixels.data(), /*stride_in_bytes=*/0)) {
+                              static_cast<int>(picture.size.height), static_cast<int>(picture.channels), samples.data(),
+                              /*stride_in_bytes=*/0)) {
     throw std::bad_alloc();
   }
   return file;
@@ -75,7 +92,7 @@ Picture crop_center(const Picture& picture, PictureSize size) {
   }
   const int64_t top = crop_margin(picture.size.height, size.height);
   const int64_t left = crop_margin(picture.size.width, size.width);
-  Picture result{size, picture.channels, {}};
+  Picture result{size, picture.channels, {}, picture.white};
   for (int64_t row = top; row < top + size.height; ++row) {
     const auto start = picture.pixels.begin() + (row * picture.size.width + left) * picture.channels;
     result.pixels.insert(result.pixels.end(), start, start + size.width * picture.channels);

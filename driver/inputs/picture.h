@@ -17,8 +17,9 @@ struct PictureSize {
 
 struct Picture {
   PictureSize size;
-  int64_t channels = 0;         ///< 1 for grey; 3 for red, green and blue.
-  std::vector<uint8_t> pixels;  ///< By row, then column, then channel.
+  int64_t channels = 0;          ///< 1 for grey; 3 for red, green and blue.
+  std::vector<uint16_t> pixels;  ///< By row, then column, then channel.
+  uint16_t white = UINT8_MAX;
 };
 
 /// Throws `InputError` for a size that no real picture has, before it can exhaust memory.
@@ -27,9 +28,10 @@ void check_picture_size(PictureSize size);
 /// Whether a file starts as a PNG or a JPEG does.
 bool is_picture(std::span<const std::byte> file);
 
-/// Decodes a PNG or JPEG file into that many channels of 8 bits. Alpha is dropped. Throws `InputError`.
-Picture decode_picture(std::span<const std::byte> file, int64_t channels);
+/// Decodes a PNG or JPEG file upright, into that many channels. Alpha is dropped. Throws `InputError`.
+Picture decode_picture(std::span<const std::byte> file, int64_t channels, bool keeps_16_bits = false);
 
+/// Of a picture with 8 bits.
 std::vector<std::byte> encode_png(const Picture& picture);
 
 /// Where the middle part of a side starts, as in torchvision's `CenterCrop`.

@@ -81,11 +81,12 @@ std::vector<std::byte> elements(const Picture& picture, PictureLayout layout, do
 
 std::vector<std::byte> elements_for(const ExpectedInput& input, const Picture& picture, PictureLayout layout,
                                     const PictureOptions& options) {
-  const double scale = options.scale.value_or(1.0 / 255);
+  const double scale = options.scale.value_or(1.0 / 255) * (255.0 / picture.white);
   if (input.type == ElementType::float32) return elements<float>(picture, layout, scale, options);
+  if (input.type == ElementType::float16) return elements<_Float16>(picture, layout, scale, options);
   if (input.type == ElementType::float64) return elements<double>(picture, layout, scale, options);
   if (input.type != ElementType::uint8) {
-    throw InputError(fmt::format("input '{}' is {}, but a picture gives float32, float64 or uint8", input.name,
+    throw InputError(fmt::format("input '{}' is {}, but a picture gives floats or uint8", input.name,
                                  runtime::type_name(input.type)),
                      "convert the picture yourself and give it as .npy");
   }
@@ -107,7 +108,7 @@ Framing framing_of(PictureSize original, const ExpectedInput& input, const Pictu
 runner::Tensor picture_tensor(std::span<const std::byte> file, const ExpectedInput& input,
                               const PictureOptions& options) {
   const Format format = format_of(input, options.layout);
-  const Picture original = decode_picture(file, format.channels);
+  const Picture original = decode_picture(file, format.channels, input.type != ElementType::uint8);
   const auto [resized, cropped] = framing_of(original.size, input, options);
   const Picture picture = crop_center(resize(original, resized, options.interpolation), cropped);
   std::vector<int64_t> shape = {picture.size.height, picture.size.width};

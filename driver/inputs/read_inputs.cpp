@@ -10,6 +10,7 @@
 #include "driver/inputs/conversion.h"
 #include "driver/inputs/npz.h"
 #include "driver/inputs/proto_file.h"
+#include "graph/onnx/file_format.h"
 #include "ir/error.h"
 #include "runner/files.h"
 #include "runner/npy.h"
@@ -32,6 +33,8 @@ FileKind kind_of(std::span<const std::byte> file) {
 
 runner::Tensor read_proto(std::span<const std::byte> file, const std::string& source) {
   try {
+    if (std::string_view(reinterpret_cast<const char*>(file.data()), file.size()).starts_with(lfs_signature))
+      throw InputError("this is a Git LFS pointer", "fetch the real file with `git lfs pull`");
     if (const std::optional<Array> array = parse_tensor_proto(file)) return to_tensor(*array);
     throw InputError(file.empty() ? "the file is empty" : "the file is of no kind that Kiln reads, or it is damaged",
                      "give a NumPy .npy or .npz, an ONNX TensorProto .pb, a PNG or a JPEG");

@@ -44,7 +44,7 @@ Taps taps_at(int64_t position, int64_t from, int64_t to, Filter filter) {
 /// Resizes the rows and transposes, so that a second call does the columns and restores the orientation.
 Picture resize_rows_and_transpose(const Picture& picture, int64_t width, Filter filter) {
   const int64_t channels = picture.channels;
-  Picture result{{width, picture.size.height}, channels, {}};
+  Picture result{{width, picture.size.height}, channels, {}, picture.white};
   check_picture_size(result.size);
   result.pixels.reserve(width * picture.size.height * channels);
   for (int64_t column = 0; column < width; ++column) {
@@ -57,7 +57,7 @@ Picture resize_rows_and_transpose(const Picture& picture, int64_t width, Filter 
           sum += weight * picture.pixels[source];
           source += channels;
         }
-        result.pixels.push_back(static_cast<uint8_t>(std::lround(std::clamp(sum, 0.0, 255.0))));
+        result.pixels.push_back(static_cast<uint16_t>(std::lround(std::clamp<double>(sum, 0, picture.white))));
       }
     }
   }

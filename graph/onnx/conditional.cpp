@@ -25,8 +25,7 @@ Expr condition_of(Walk& walk, const ModelNode& node) {
 }
 
 std::vector<Tensor> define_branch(Walk& walk, const ModelGraph& branch, const Expr& is_taken) {
-  const auto outside = [&](const std::string& name) { return walk.value(name); };
-  return Walk(walk.context(), branch, outside, walk.guard() && is_taken).run();
+  return walk.define_nested(branch, {}, walk.guard() && is_taken);
 }
 
 Tensor selected(const Expr& condition, const Tensor& a, const Tensor& b) {

@@ -18,11 +18,13 @@ constexpr std::string_view from_tensorflow = "convert the model with tf2onnx";
 constexpr std::string_view model_first = "give the .onnx file as the model, and this with --input";
 
 constexpr auto formats = std::to_array<Format>({
-    {0, "version https://git-lfs", "a Git LFS pointer", "fetch the real file with `git lfs pull`"},
+    {0, lfs_signature, "a Git LFS pointer", "fetch the real file with `git lfs pull`"},
     {0, "<", "an HTML or XML page", "download the file itself, not the page that shows it"},
     {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint",
      "unpack it, or export the model with torch.onnx.export"},
     {0, "\x80\x02", "a Python pickle, such as an old PyTorch checkpoint", from_pytorch},
+    {0, "\x80\x04", "a Python pickle", from_pytorch},
+    {0, "\x80\x05", "a Python pickle", from_pytorch},
     {8, "{\"", "a safetensors file, which has weights but no graph", from_pytorch},
     {4, "TFL3", "a TFLite model", from_tensorflow},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model", from_tensorflow},

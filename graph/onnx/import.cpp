@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "graph/builder.h"
+#include "graph/limits.h"
 #include "graph/onnx/chosen_outputs.h"
 #include "graph/onnx/input_binding.h"
 #include "graph/onnx/model.h"
@@ -27,9 +28,13 @@ class Attempt {
   std::optional<Graph> run(const Model& model) && try {
     const auto fix = [this](const std::string& what, const Tensor& value) { freeze_inputs_behind(what, value); };
     const auto input = [this](const std::string& name) { return values_.at(name); };
-    const std::vector<Tensor> outputs = Walk({&builder_, model.opset, fix}, model.graph, input).run();
+    const std::vector<Tensor> outputs = Walk({&builder_, model.opset, fix, &model.functions}, model.graph, input).run();
     for (size_t k = 0; k < outputs.size(); ++k) builder_.add_output(model.graph.outputs[k], outputs[k]);
-    return std::move(builder_).finish();
+    Graph graph = std::move(builder_).finish();
+    check_memory_of_run(graph);
+    for (Port& port : graph.inputs) port.name = model.spellings.original(port.name);
+    for (Port& port : graph.outputs) port.name = model.spellings.original(port.name);
+    return graph;
   } catch (const InputsFrozen&) {
     return std::nullopt;
   }
@@ -57,7 +62,7 @@ class Attempt {
         frozen_.insert(input.name);
       } else {
         missing.push_back(fmt::format("'{}'", input.name));
-        options.push_back(fmt::format("--const {}=FILE", input.name));
+        options.push_back(fmt::format("--const {}=FILE", name_in_command(input.name)));
       }
     }
     if (missing.empty()) throw InputsFrozen();
@@ -72,18 +77,65 @@ class Attempt {
   std::unordered_map<std::string, Tensor> values_;
 };
 
+ImportOptions with_names_spelt_out(const ImportOptions& given) {
+  ImportOptions options{.note = given.note};
+  for (const auto& [name, shape] : given.shapes) options.shapes.emplace(spelt_out(name), shape);
+  for (const auto& [name, value] : given.constants) options.constants.emplace(spelt_out(name), value);
+  for (const auto& [name, value] : given.samples) options.samples.push_back({spelt_out(name), value});
+  for (const std::string& name : given.outputs) options.outputs.push_back(spelt_out(name));
+  return options;
+}
+
+/// Older exporters list weights among the inputs, so that a caller can replace them.
+void replace_weights(ModelGraph& graph, ImportOptions& options) {
+  for (const GivenInput& sample : options.samples) {
+    if (sample.name.empty() || !graph.initializers.contains(sample.name)) continue;
+    throw InputError(fmt::format("'{}' has a value in the model, so it is compiled in", sample.name),
+                     fmt::format("replace it with --const {}=FILE", name_in_command(sample.name)));
+  }
+  for (auto& [name, stored] : graph.initializers) {
+    const auto given = options.constants.extract(name);
+    if (!given) continue;
+    const Array* weights = std::get_if<Array>(&stored);
+    if (weights != nullptr &&
+        (weights->type() != given.mapped().type() || weights->shape() != given.mapped().shape())) {
+      throw InputError(fmt::format("--const gives '{}' another type or shape than the model does", name),
+                       fmt::format("give {}{}", to_string(weights->type()), to_string(weights->shape())));
+    }
+    stored = given.mapped();
+  }
+}
+
 }  // namespace
 
 Graph import_onnx(const std::filesystem::path& path, const ImportOptions& options) try {
+  ImportOptions spelt = with_names_spelt_out(options);
   Model model = read_model(path);
-  choose_outputs(model.graph, options.outputs);
+  replace_weights(model.graph, spelt);
+  choose_outputs(model.graph, spelt.outputs);
   // Before the inputs, whose shapes it would be futile to fix for a model that cannot compile.
-  refuse_unsupported_operators(needed_nodes(model.graph));
-  const std::vector<BoundInput> inputs = bind_inputs(model.inputs, options);
+  refuse_unsupported_operators(needed_nodes(model.graph), model.functions);
+  const std::vector<BoundInput> inputs = bind_inputs(model.inputs, spelt);
   std::set<std::string> frozen;
   while (true) {
     if (std::optional<Graph> graph = Attempt(inputs, frozen).run(model)) return *std::move(graph);
   }
+} catch (const InputError& error) {
+  throw error.within(path.string());
+}
+
+std::vector<DeclaredNode> declared_nodes(const std::filesystem::path& path,
+                                         const std::vector<std::string>& outputs) try {
+  Model model = read_model(path);
+  choose_outputs(model.graph, with_names_spelt_out({.outputs = outputs}).outputs);
+  std::vector<DeclaredNode> nodes;
+  for (const ModelNode* node : needed_nodes(model.graph)) {
+    DeclaredNode& declared = nodes.emplace_back(DeclaredNode{{node->name, node->op_type}});
+    for (const std::string_view name : names_read_by(*node))
+      declared.inputs.push_back(model.spellings.original(std::string(name)));
+    for (const std::string& name : node->outputs) declared.outputs.push_back(model.spellings.original(name));
+  }
+  return nodes;
 } catch (const InputError& error) {
   throw error.within(path.string());
 }

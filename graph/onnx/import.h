@@ -15,6 +15,15 @@ namespace kiln {
 /// The shapes that the file records for anything but its inputs are not used.
 Graph import_onnx(const std::filesystem::path& path, const ImportOptions& options);
 
+struct DeclaredNode {
+  Origin origin;
+  std::vector<std::string> inputs;  ///< With the names that its graphs capture.
+  std::vector<std::string> outputs;
+};
+
+/// The nodes of the main graph that these values need, producers first. With none, those that its outputs need.
+std::vector<DeclaredNode> declared_nodes(const std::filesystem::path& path, const std::vector<std::string>& outputs);
+
 struct DeclaredInput {
   std::string name;
   Type type;

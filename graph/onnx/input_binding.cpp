@@ -22,19 +22,33 @@ std::string describe(const ModelInput& input) {
   return fmt::format("{}[{}]", to_string(input.type), fmt::join(dimensions, ","));
 }
 
+/// The dimension that is called so, or else the first of several.
+std::optional<size_t> batch_axis(const std::vector<ModelInput::Dimension>& shape) {
+  const auto named = std::ranges::find_if(shape, [](const ModelInput::Dimension& dimension) {
+    return dimension.name.find("batch") != std::string::npos || dimension.name.find("Batch") != std::string::npos;
+  });
+  if (named != shape.end()) return named - shape.begin();
+  return shape.size() > 1 ? std::optional<size_t>(0) : std::nullopt;
+}
+
 /// A guess that has the right form: a batch of one, and a common size for pictures.
 std::string shape_remedy(const ModelInput& input) {
   Extents example = {1, 3, 640, 640};
   if (input.shape) {
-    example.resize(input.shape->size(), 640);
-    for (size_t d = 0; d < example.size(); ++d) example[d] = (*input.shape)[d].extent.value_or(example[d]);
+    const std::vector<ModelInput::Dimension>& shape = *input.shape;
+    const bool has_channels_second = shape.size() == 4 && shape[3].extent.value_or(640) > 4;
+    example.clear();
+    for (size_t d = 0; d < shape.size(); ++d)
+      example.push_back(shape[d].extent.value_or(d == batch_axis(shape) ? 1 : d == 1 && has_channels_second ? 3 : 640));
   }
-  return fmt::format("fix it with --shape {}:{}, using your own sizes", input.name, fmt::join(example, "x"));
+  return fmt::format("fix it with --shape {}:{}, using your own sizes", name_in_command(input.name),
+                     fmt::join(example, "x"));
 }
 
 class Binder {
  public:
-  explicit Binder(const std::vector<ModelInput>& declared) : declared_(declared), given_shapes_(declared.size()) {
+  Binder(const std::vector<ModelInput>& declared, const ImportOptions& options)
+      : declared_(declared), options_(options), given_shapes_(declared.size()) {
     for (const ModelInput& input : declared) bound_.push_back({input.name, input.type});
   }
 
@@ -42,8 +56,9 @@ class Binder {
 
   void fix_value(const std::string& name, const Array& value) {
     const size_t position = find(name, "--const");
-    fit(position, value, "--const");
-    bound_[position].constant = value;
+    bound_[position].constant = fitted(position, value, "--const");
+    if (value.type() != declared_[position].type)
+      note(fmt::format("--const gives '{}' as float64, so it is rounded", name));
   }
 
   void add_sample(const GivenInput& sample) {
@@ -51,20 +66,27 @@ class Binder {
     if (has_value(bound_[position])) {
       throw InputError(fmt::format("input '{}' is given twice", sample.name), "give it once, by --input or by --const");
     }
-    fit(position, sample.value, "--input");
-    bound_[position].sample = sample.value;
+    bound_[position].sample = fitted(position, sample.value, "--input");
   }
 
   std::vector<BoundInput> finish() && {
+    std::vector<ModelInput> batched = declared_;
+    std::vector<std::string> notes;
+    for (size_t position = 0; position < bound_.size(); ++position) {
+      if (given_shapes_[position] || !assume_batch_of_one(batched[position])) continue;
+      notes.push_back(fmt::format("input '{}' is {}, so its batch is taken as 1; --shape gives another",
+                                  bound_[position].name, describe(declared_[position])));
+    }
     for (size_t position = 0; position < bound_.size(); ++position) {
       BoundInput& input = bound_[position];
-      input.shape = given_shapes_[position] ? *given_shapes_[position] : deduce_shape(declared_[position]);
+      input.shape = given_shapes_[position] ? *given_shapes_[position] : deduce_shape(batched[position]);
       try {
         check_shape(input.shape);
       } catch (const InputError& error) {
         throw error.within(fmt::format("input '{}'", input.name));
       }
     }
+    for (const std::string& text : notes) note(text);
     return std::move(bound_);
   }
 
@@ -96,14 +118,23 @@ class Binder {
     return found - bound_.begin();
   }
 
-  void fit(size_t position, const Array& value, std::string_view option) {
+  void note(const std::string& text) const {
+    if (options_.note) options_.note(text);
+  }
+
+  Array fitted(size_t position, Array value, std::string_view option) {
     const ModelInput& input = declared_[position];
+    if (value.type() == float64 && input.type == float32) {
+      const std::span<const double> reals = value.as<double>();
+      value = Array::of_floats(value.shape(), {reals.begin(), reals.end()});
+    }
     if (value.type() != input.type) {
       throw InputError(fmt::format("input '{}' is {}, but {} gives {}", input.name, describe(input), option,
                                    to_string(value.type())),
                        fmt::format("convert the tensor to {}", to_string(input.type)));
     }
     fix_shape(position, value.shape(), option);
+    return value;
   }
 
   void fix_shape(size_t position, const Extents& shape, std::string_view option) {
@@ -138,6 +169,17 @@ class Binder {
     }
   }
 
+  /// Returns whether the input has a batch that nothing had fixed.
+  bool assume_batch_of_one(ModelInput& input) {
+    const std::optional<size_t> axis = input.shape ? batch_axis(*input.shape) : std::nullopt;
+    if (!axis) return false;
+    auto& [extent, name] = (*input.shape)[*axis];
+    if (extent || named_extents_.contains(name)) return false;
+    extent = 1;
+    name_extent(name, {1, input.name});
+    return true;
+  }
+
   [[nodiscard]] Extents deduce_shape(const ModelInput& input) const {
     if (!input.shape)
       throw InputError(fmt::format("input '{}' has no declared shape", input.name), shape_remedy(input));
@@ -156,6 +198,7 @@ class Binder {
   }
 
   const std::vector<ModelInput>& declared_;
+  const ImportOptions& options_;
   std::vector<BoundInput> bound_;
   std::vector<std::optional<Extents>> given_shapes_;
   std::map<std::string, NamedExtent> named_extents_;
@@ -164,7 +207,7 @@ class Binder {
 }  // namespace
 
 std::vector<BoundInput> bind_inputs(const std::vector<ModelInput>& declared, const ImportOptions& options) {
-  Binder binder(declared);
+  Binder binder(declared, options);
   for (const auto& [name, shape] : options.shapes) binder.fix_shape(name, shape);
   for (const auto& [name, value] : options.constants) binder.fix_value(name, value);
   // Named samples go first, so that the others fill the inputs that are left.

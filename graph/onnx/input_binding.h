@@ -19,7 +19,8 @@ struct BoundInput {
 };
 
 /// Gives every input a full shape. An open dimension that is fixed for one input is fixed wherever its name appears.
-/// Throws `InputError` if one stays open, or if an option names no input or contradicts the model or another option.
+/// An open batch is 1. Throws `InputError` if another stays open, or if an option names no input or contradicts the
+/// model or another option.
 std::vector<BoundInput> bind_inputs(const std::vector<ModelInput>& declared, const ImportOptions& options);
 
 }  // namespace kiln

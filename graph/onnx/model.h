@@ -3,12 +3,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <unordered_map>
 #include <variant>
 #include <vector>
 
+#include "graph/onnx/names.h"
 #include "ops/call.h"
 
 namespace kiln {
@@ -33,6 +35,8 @@ struct ModelNode {
   std::vector<std::string> outputs;  ///< Likewise.
   Attributes attributes;
   std::vector<ModelGraph> graphs;  ///< The attributes that are graphs. `attributes` has only their names.
+  /// In a function's body, the attributes that take their values from the function's, by name.
+  std::map<std::string, std::string> references;
 };
 
 struct ModelGraph {
@@ -45,10 +49,22 @@ struct ModelGraph {
   std::vector<std::string> captures;  ///< The names that a nested graph takes from the graphs around it.
 };
 
+/// An operator that the model defines itself.
+struct ModelFunction {
+  int64_t opset = 0;
+  ModelGraph body;
+  std::vector<std::string> attribute_names;  ///< Of those that have no default.
+  Attributes defaults;
+};
+/// By the `op_type` of the nodes that call them.
+using ModelFunctions = std::map<std::string, ModelFunction, std::less<>>;
+
 struct Model {
   int64_t opset = 0;
   std::vector<ModelInput> inputs;  ///< Without those that have an initializer.
   ModelGraph graph;
+  ModelFunctions functions;
+  Spellings spellings;
 };
 
 /// Both throw `InputError`, without the path in front.

@@ -28,14 +28,6 @@ Producers find_producers(const ModelGraph& graph) {
   return producers;
 }
 
-/// A node also reads what its graphs capture.
-std::vector<std::string_view> names_read_by(const ModelNode& node) {
-  std::vector<std::string_view> names(node.inputs.begin(), node.inputs.end());
-  for (const ModelGraph& graph : node.graphs) names.insert(names.end(), graph.captures.begin(), graph.captures.end());
-  std::erase(names, "");
-  return names;
-}
-
 /// `roots` and what they depend on, producers first. The stack is explicit because a graph can be very deep.
 std::vector<const ModelNode*> depth_first(const std::vector<const ModelNode*>& roots, const Producers& producers) {
   struct Visit {
@@ -78,11 +70,19 @@ std::vector<const ModelNode*> depth_first(const std::vector<const ModelNode*>& r
 
 }  // namespace
 
+std::vector<std::string_view> names_read_by(const ModelNode& node) {
+  std::vector<std::string_view> names(node.inputs.begin(), node.inputs.end());
+  for (const ModelGraph& graph : node.graphs) names.insert(names.end(), graph.captures.begin(), graph.captures.end());
+  std::erase(names, "");
+  return names;
+}
+
 std::vector<const ModelNode*> needed_nodes(const ModelGraph& graph) {
   if (graph.outputs.empty()) throw broken_graph("the model has no outputs");
   const Producers producers = find_producers(graph);
   std::vector<const ModelNode*> last;
   for (const std::string& output : graph.outputs) {
+    if (output.empty()) throw broken_graph("an output has no name");
     if (!producers.contains(output)) throw broken_graph(fmt::format("nothing defines the output '{}'", output));
     last.push_back(producers.at(output));
   }

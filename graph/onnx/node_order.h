@@ -7,6 +7,9 @@
 
 namespace kiln {
 
+/// A node also reads what its graphs capture.
+std::vector<std::string_view> names_read_by(const ModelNode& node);
+
 /// The nodes that the outputs need, producers first, and otherwise in the file's order.
 /// Throws `InputError` on a cycle, and on a value that is defined twice or never.
 std::vector<const ModelNode*> needed_nodes(const ModelGraph& graph);

@@ -4,9 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
-#include <fstream>
-#include <optional>
 
 #include "ir/error.h"
 #include "ops/operators/checks.h"
@@ -65,65 +62,6 @@ Array from_field(const Layout& layout, const google::protobuf::RepeatedField<Fie
   return with_canonical_booleans(array);
 }
 
-struct ExternalData {
-  std::string location;
-  uint64_t offset = 0;
-  std::optional<uint64_t> length;
-};
-
-uint64_t byte_count(const onnx::StringStringEntryProto& entry) {
-  const std::string& text = entry.value();
-  uint64_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  expect(error == std::errc() && end == text.data() + text.size(), "the external data's {} is '{}', not a byte count",
-         entry.key(), text);
-  return count;
-}
-
-ExternalData external_data_of(const onnx::TensorProto& tensor) {
-  ExternalData data;
-  for (const auto& entry : tensor.external_data()) {
-    if (entry.key() == "location") data.location = entry.value();
-    if (entry.key() == "offset") data.offset = byte_count(entry);
-    if (entry.key() == "length") data.length = byte_count(entry);
-  }
-  expect(!data.location.empty(), "the external data has no location");
-  return data;
-}
-
-/// A model must not be able to copy other files into a module, whether by `..`, an absolute path or a link.
-std::filesystem::path file_within(const std::filesystem::path& folder, const std::filesystem::path& location) {
-  std::error_code error;
-  const auto root = std::filesystem::canonical(folder.empty() ? "." : folder, error);
-  auto file = std::filesystem::weakly_canonical(root / location, error);
-  if (location.is_absolute() || (!error && std::ranges::mismatch(root, file).in1 != root.end())) {
-    throw InputError(fmt::format("the external data '{}' is outside the model's folder", location.string()),
-                     "keep the data beside the model, as a file and not a link, under a relative name");
-  }
-  if (!std::filesystem::is_regular_file(file, error)) {
-    throw InputError(fmt::format("the external data '{}' is missing", location.string()),
-                     fmt::format("copy that file, which the exporter wrote with the model, to {}", root.string()));
-  }
-  return file;
-}
-
-Array from_external_data(const Layout& layout, const ExternalData& data, const std::filesystem::path& folder) {
-  if (data.length) layout.check_bytes(*data.length);
-  std::ifstream file(file_within(folder, data.location), std::ios::binary | std::ios::ate);
-  const auto unreadable = [&](std::string_view problem) {
-    return InputError(fmt::format("the external data '{}' {}", data.location, problem),
-                      "check its permissions, and that it is whole and belongs to this model");
-  };
-  if (!file) throw unreadable("cannot be opened");
-  const auto size = static_cast<uint64_t>(file.tellg());
-  if (data.offset > size || layout.bytes() > size - data.offset) throw unreadable("is too short");
-
-  const Array array(layout.type, layout.shape);
-  file.seekg(static_cast<std::streamoff>(data.offset));
-  if (!file.read(array.as<char>().data(), std::ssize(array.bytes()))) throw unreadable("cannot be read");
-  return with_canonical_booleans(array);
-}
-
 }  // namespace
 
 Array array_from_proto(const onnx::TensorProto& tensor) {
@@ -139,9 +77,13 @@ Array array_from_proto(const onnx::TensorProto& tensor) {
   return from_field(layout, tensor.int32_data());
 }
 
-Array array_from_proto(const onnx::TensorProto& tensor, const std::filesystem::path& folder) {
-  if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return array_from_proto(tensor);
-  return from_external_data(Layout(tensor), external_data_of(tensor), folder);
+uint64_t declared_bytes(const onnx::TensorProto& tensor) { return Layout(tensor).bytes(); }
+
+Array array_from_proto(const onnx::TensorProto& tensor, const std::function<void(std::span<char>)>& fill) {
+  const Layout layout(tensor);
+  const Array array(layout.type, layout.shape);
+  fill(array.as<char>());
+  return with_canonical_booleans(array);
 }
 
 }  // namespace kiln

@@ -4,11 +4,15 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <string_view>
+#include <utility>
 
+#include "graph/control/add_loop.h"
 #include "graph/onnx/conditional.h"
 #include "graph/onnx/loop.h"
 #include "graph/onnx/node_order.h"
+#include "graph/onnx/scan.h"
 #include "ops/operator_table.h"
 #include "ops/operators/checks.h"
 
@@ -21,15 +25,29 @@ using ControlFlow = std::vector<Tensor> (*)(Walk&, const ModelNode&);
 /// Null unless the operator is one of those that hold graphs, which `ops` cannot see.
 ControlFlow find_control_flow(std::string_view op_type) {
   if (op_type == "If") return define_if;
+  if (op_type == "Scan") return define_scan;
   return op_type == "Loop" ? define_loop : nullptr;
+}
+
+std::vector<Tensor> add_recurrence(GraphBuilder& builder, const Recurrence& recurrence, const Origin& origin,
+                                   const Expr& guard) {
+  std::vector<Tensor> values = builder.add(recurrence.start, origin, guard);
+  const auto body = [&](const Tensor& number, const std::vector<Tensor>& state, const Expr& is_in_trip) {
+    std::ranges::copy(state, values.begin());
+    return Trip{.results = builder.add(recurrence.step(number[{}], values), origin, is_in_trip)};
+  };
+  const auto state_end = values.begin() + static_cast<ptrdiff_t>(recurrence.state_count);
+  return add_loop(builder,
+                  {.origin = origin, .limit = recurrence.trips, .initial = {values.begin(), state_end}, .body = body});
 }
 
 }  // namespace
 
-void refuse_unsupported_operators(const Nodes& nodes) {
+void refuse_unsupported_operators(const Nodes& nodes, const ModelFunctions& functions) {
   std::map<std::string_view, Nodes> unsupported;
   for (const ModelNode* node : nodes) {
-    if (!find_operator(node->op_type) && !find_control_flow(node->op_type)) unsupported[node->op_type].push_back(node);
+    if (!find_operator(node->op_type) && !find_control_flow(node->op_type) && !functions.contains(node->op_type))
+      unsupported[node->op_type].push_back(node);
   }
   if (unsupported.empty()) return;
   std::string cause = unsupported.size() == 1 ? "an operator is not supported:"
@@ -46,11 +64,11 @@ Walk::Walk(Context context, const ModelGraph& graph, Outside outside, Expr guard
 
 std::vector<Tensor> Walk::run() {
   const Nodes nodes = needed_nodes(graph_);
-  refuse_unsupported_operators(nodes);
+  refuse_unsupported_operators(nodes, *context_.functions);
   for (const ModelNode* node : nodes) {
     try {
-      const ControlFlow control_flow = find_control_flow(node->op_type);
-      const std::vector<Tensor> results = control_flow ? control_flow(*this, *node) : define_operator(*node);
+      context_.builder->count_definition();
+      const std::vector<Tensor> results = context_.arguments ? define_node(resolved(*node)) : define_node(*node);
       for (size_t position = 0; position < std::min(results.size(), node->outputs.size()); ++position) {
         if (!node->outputs[position].empty()) values_[node->outputs[position]] = results[position];
       }
@@ -60,8 +78,19 @@ std::vector<Tensor> Walk::run() {
   }
   std::vector<Tensor> outputs;
   outputs.reserve(graph_.outputs.size());
-  for (const std::string& output : graph_.outputs) outputs.push_back(value(output));
+  for (const std::string& output : graph_.outputs) {
+    outputs.push_back(value(output));
+    expect(outputs.back().defined(), "the output '{}' is an input that was left out", output);
+  }
   return outputs;
+}
+
+std::vector<Tensor> Walk::define_nested(const ModelGraph& graph, const std::vector<Tensor>& inputs, const Expr& guard) {
+  const auto outside = [&](const std::string& name) {
+    const auto input = std::ranges::find(graph.inputs, name);
+    return input == graph.inputs.end() ? value(name) : inputs[input - graph.inputs.begin()];
+  };
+  return Walk(context_, graph, outside, guard).run();
 }
 
 Tensor Walk::value(const std::string& name) {
@@ -75,19 +104,84 @@ Tensor Walk::value(const std::string& name) {
   return values_[name] = context_.builder->add_constant(std::get<Array>(initializer->second));
 }
 
-std::vector<Tensor> Walk::define_operator(const ModelNode& node) try {
+ModelNode Walk::resolved(ModelNode node) {
+  for (const auto& [name, reference] : std::exchange(node.references, {})) {
+    if (const auto given = context_.arguments->find(reference); given != context_.arguments->end())
+      node.attributes.emplace(name, given->second);
+  }
+  for (std::string& input : node.inputs) {
+    if (!input.empty() && !value(input).defined()) input.clear();
+  }
+  return node;
+}
+
+std::vector<Tensor> Walk::inputs_of(const ModelNode& node) {
   std::vector<Tensor> inputs;
   inputs.reserve(node.inputs.size());
   for (const std::string& input : node.inputs) inputs.push_back(input.empty() ? Tensor() : value(input));
+  return inputs;
+}
+
+std::vector<Tensor> Walk::define_node(const ModelNode& node) {
+  expect(node.references.empty(), "an attribute refers to a function's, but the node is in no function");
+  if (const auto function = context_.functions->find(node.op_type); function != context_.functions->end())
+    return define_function(node, function->second);
+  const ControlFlow control_flow = find_control_flow(node.op_type);
+  return control_flow ? control_flow(*this, node) : define_operator(node);
+}
+
+std::vector<Tensor> Walk::define_function(const ModelNode& node, const ModelFunction& function) {
+  const ModelGraph& body = function.body;
+  expect(node.inputs.size() <= body.inputs.size() && node.outputs.size() <= body.outputs.size(),
+         "the function has only {} inputs and {} outputs", body.inputs.size(), body.outputs.size());
+  Attributes arguments = node.attributes;
+  for (const auto& [name, given] : arguments) {
+    expect(function.defaults.contains(name) || std::ranges::count(function.attribute_names, name) > 0,
+           "the function has no attribute '{}'", name);
+  }
+  arguments.insert(function.defaults.begin(), function.defaults.end());
+  std::vector<Tensor> inputs = inputs_of(node);
+  inputs.resize(body.inputs.size());
+
+  Context context = context_;
+  context.opset = function.opset;
+  context.arguments = &arguments;
+  const auto input = [&](const std::string& name) {
+    return inputs.at(std::ranges::find(body.inputs, name) - body.inputs.begin());
+  };
+  return Walk(std::move(context), body, input, guard_).run();
+}
+
+std::vector<Tensor> Walk::define_operator(const ModelNode& node) try {
+  GraphBuilder& builder = *context_.builder;
+  const Origin origin{node.name, node.op_type};
+  const std::vector<Tensor> declared = inputs_of(node);
+  std::vector<Tensor> inputs = declared;
+  for (Tensor& input : inputs) {
+    if (input.defined() && input.type() == float16) input = builder.widened(input, node.name);
+  }
   std::vector<bool> outputs;
   outputs.reserve(node.outputs.size());
   for (const std::string& output : node.outputs) outputs.push_back(!output.empty());
-  Call call(context_.opset, std::move(inputs), node.attributes, std::move(outputs), *context_.builder);
-  return context_.builder->add(define(*find_operator(node.op_type), std::move(call)), {node.name, node.op_type},
-                               guard_);
+  Call call(context_.opset, inputs, node.attributes, std::move(outputs), builder,
+            [&](const Recurrence& recurrence) { return add_recurrence(builder, recurrence, origin, guard_); });
+  for (size_t position = 0; position < inputs.size(); ++position) {
+    if (inputs[position] != declared[position]) call.note_half(position);
+  }
+
+  const Definition definition = define(*find_operator(node.op_type), std::move(call));
+  std::vector<Tensor> results = builder.add(definition, origin, guard_);
+  for (Tensor& result : results | std::views::take(std::min(definition.half_outputs, results.size()))) {
+    if (result.type() == float32) result = builder.narrowed(result, node.name);
+  }
+  return results;
 } catch (const ValueNeeded& need) {
   const std::string what = fmt::format("the value of '{}'", node.inputs[need.input]);
   context_.fix_inputs_behind(what, value(node.inputs[need.input]));
+  if (context_.builder->source(value(node.inputs[need.input])) == Source::constants) {
+    throw InputError(what + " is needed at compile time, but a loop or the limit on folding leaves it to a run",
+                     "store it in the model as an initializer");
+  }
   throw InputError(what + " is needed at compile time, but is known only in a run", "make it a constant of the model");
 } catch (const ExtentNeeded& need) {
   for (const Expr& read : loads_in({need.extent})) {

@@ -12,7 +12,7 @@
 namespace kiln {
 
 /// Lists them all, so that the user learns in one attempt how far the model is from compiling.
-void refuse_unsupported_operators(const std::vector<const ModelNode*>& nodes);
+void refuse_unsupported_operators(const std::vector<const ModelNode*>& nodes, const ModelFunctions& functions);
 
 /// Defines the nodes of one ONNX graph, which may be nested in a node of another, in a builder.
 class Walk {
@@ -23,6 +23,8 @@ class Walk {
     int64_t opset = 0;
     /// Called when an operator needs `value` at compile time. Throws if the model's inputs are behind it.
     std::function<void(const std::string& what, const Tensor& value)> fix_inputs_behind;
+    const ModelFunctions* functions = nullptr;
+    const Attributes* arguments = nullptr;  ///< Those of the function that is being defined, if one is.
   };
   /// The value of a name that the graph does not define itself: one of its inputs, or a name from further out.
   using Outside = std::function<Tensor(const std::string& name)>;
@@ -33,13 +35,21 @@ class Walk {
   /// The values of the graph's outputs. An `InputError` names the node at fault.
   std::vector<Tensor> run();
 
-  /// What a name stands for so far.
+  /// The outputs of a graph that one of the nodes holds, given its inputs.
+  std::vector<Tensor> define_nested(const ModelGraph& graph, const std::vector<Tensor>& inputs, const Expr& guard);
+
+  /// What a name stands for so far; undefined for an input that a function's caller left out.
   Tensor value(const std::string& name);
   [[nodiscard]] const Context& context() const { return context_; }
   [[nodiscard]] const Expr& guard() const { return guard_; }
 
  private:
+  /// The node with its references filled in, and without the inputs that are left out.
+  ModelNode resolved(ModelNode node);
+  std::vector<Tensor> define_node(const ModelNode& node);
+  std::vector<Tensor> define_function(const ModelNode& node, const ModelFunction& function);
   std::vector<Tensor> define_operator(const ModelNode& node);
+  std::vector<Tensor> inputs_of(const ModelNode& node);
 
   Context context_;
   const ModelGraph& graph_;

@@ -5,10 +5,10 @@
 namespace kiln {
 namespace {
 
-/// Some operators need it inside, whatever their operands are.
-bool uses_float64(const Node& node) {
+/// Some operators need float64 inside, whatever their operands are.
+bool uses_type(const Node& node, Type type) {
   return std::ranges::any_of(parts(expressions_of(node.definition)),
-                             [](const Expr& part) { return part.type() == float64; });
+                             [&](const Expr& part) { return part.type() == type; });
 }
 
 }  // namespace
@@ -20,7 +20,9 @@ void mark_fallbacks(Graph& graph, const Gpu& gpu, const OperatorSet& cpu_ops) {
         origin.fallback = "named in --cpu-ops";
       } else if (uses_reserved(node)) {
         origin.fallback = "its size has no useful bound";
-      } else if (!gpu.has_float64 && uses_float64(node)) {
+      } else if (uses_type(node, float16)) {
+        origin.fallback = "converts or moves a float16 tensor";
+      } else if (!gpu.has_float64 && uses_type(node, float64)) {
         origin.fallback = "needs float64, which the target's GPUs may lack";
       }
     }

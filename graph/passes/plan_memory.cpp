@@ -4,6 +4,52 @@
 #include <numeric>
 
 namespace kiln {
+namespace {
+
+struct Block {
+  uint64_t begin;
+  uint64_t end;
+  size_t first;
+  size_t last;
+};
+
+/// The blocks that are placed so far, listed under each period of steps that they reach into.
+class Calendar {
+ public:
+  void add(const Block& block) {
+    periods_.resize(std::max(periods_.size(), block.last / period_steps + 1));
+    periods_[block.first / period_steps].starting.push_back(block);
+    for (size_t period = block.first / period_steps + 1; period <= block.last / period_steps; ++period)
+      periods_[period].continuing.push_back(block);
+  }
+
+  /// Those in use at any of the steps, each once, from the lowest.
+  [[nodiscard]] std::vector<Block> during(size_t first, size_t last) const {
+    std::vector<Block> found;
+    const auto collect = [&](const std::vector<Block>& blocks) {
+      std::ranges::copy_if(blocks, std::back_inserter(found),
+                           [&](const Block& block) { return block.first <= last && first <= block.last; });
+    };
+    for (size_t period = first / period_steps; period <= last / period_steps && period < periods_.size(); ++period) {
+      if (period == first / period_steps) collect(periods_[period].continuing);
+      collect(periods_[period].starting);
+    }
+    if (!std::ranges::is_sorted(found, {}, &Block::begin)) std::ranges::sort(found, {}, &Block::begin);
+    return found;
+  }
+
+ private:
+  static constexpr size_t period_steps = 256;
+
+  struct Period {
+    std::vector<Block> continuing;
+    std::vector<Block> starting;
+  };
+
+  std::vector<Period> periods_;
+};
+
+}  // namespace
 
 ArenaPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
   constexpr uint64_t alignment = 64;
@@ -11,27 +57,17 @@ ArenaPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](size_t index) { return lifetimes[index].bytes; });
 
-  struct Extent {
-    uint64_t begin;
-    uint64_t end;
-  };
-  std::vector<std::vector<Extent>> taken_at_step;
+  Calendar calendar;
   ArenaPlan plan{std::vector<uint64_t>(lifetimes.size()), 0};
   for (const size_t index : order) {
     const auto [bytes, first, last] = lifetimes[index];
-    taken_at_step.resize(std::max(taken_at_step.size(), last + 1));
-    std::vector<Extent> taken;
-    for (size_t step = first; step <= last; ++step)
-      taken.insert(taken.end(), taken_at_step[step].begin(), taken_at_step[step].end());
-    std::ranges::sort(taken, {}, &Extent::begin);
-
     const uint64_t size = (bytes + alignment - 1) / alignment * alignment;
     uint64_t offset = 0;
-    for (const Extent& other : taken) {
+    for (const Block& other : calendar.during(first, last)) {
       if (offset + size <= other.begin) break;
       offset = std::max(offset, other.end);
     }
-    for (size_t step = first; step <= last; ++step) taken_at_step[step].push_back({offset, offset + size});
+    calendar.add({offset, offset + size, first, last});
     plan.offsets[index] = offset;
     plan.bytes = std::max(plan.bytes, offset + size);
   }

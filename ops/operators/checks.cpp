@@ -5,7 +5,10 @@
 #include <algorithm>
 
 #include "ir/array.h"
+#include "ir/printer.h"
 #include "ops/extents.h"
+#include "ops/operators/reducer.h"
+#include "ops/operators/views.h"
 
 namespace kiln {
 namespace {
@@ -22,6 +25,26 @@ void require_well_formed(Call& call, const Expr& rule, const std::string& cause)
   call.require(rule, cause, malformed_remedy);
 }
 
+Tensor shaped_input(Call& call, size_t position, Type type, const Shape& shape) {
+  const Tensor given = call.input(position, type);
+  expect(call, same_shape(given.shape(), shape), "input {} is {}, but must have the shape {}", position,
+         describe(given), describe(shape));
+  return fitted(given, shape);
+}
+
+Tensor ranked_input(Call& call, size_t position, Types allowed, size_t rank) {
+  Tensor given = call.input(position, allowed);
+  expect(given.rank() == rank, "input {} is {}, but must have {} dimensions", position, describe(given), rank);
+  return given;
+}
+
+void require_everywhere(Call& call, const Shape& shape, const std::function<Expr(const Index&)>& rule,
+                        std::string cause, std::string remedy) {
+  const Reducer everything(shape, axis_range(0, shape.size()), false);
+  const Tensor any_breach = everything.reduce(Combiner::max, [&](const Index& i) { return cast(int32, !rule(i)); });
+  call.require(any_breach[{}] < 1, std::move(cause), std::move(remedy));
+}
+
 std::string describe(const std::vector<Expr>& list) {
   std::vector<std::string> entries;
   for (const Expr& entry : list) {
@@ -32,13 +55,19 @@ std::string describe(const std::vector<Expr>& list) {
 }
 
 void check_shape(std::span<const int64_t> extents) {
-  expect(extents.size() <= max_rank, "a tensor has {} dimensions, and the limit is {}", extents.size(), max_rank);
+  if (extents.size() > max_rank) {
+    throw InputError(fmt::format("a tensor has {} dimensions, and the limit is {}", extents.size(), max_rank),
+                     "merge some of them with Reshape");
+  }
   int64_t room = max_tensor_elements;
   for (const int64_t extent : extents) {
     expect(extent >= 0, "the shape {} has a negative dimension", to_string(extents));
     room /= std::max<int64_t>(extent, 1);
   }
-  expect(room > 0, "the shape {} is too large", to_string(extents));
+  if (room == 0) {
+    throw InputError(fmt::format("the shape {} is too large: the limit is 2^40 elements", to_string(extents)),
+                     "use smaller inputs");
+  }
 }
 
 Shape checked_shape(Call& call, const std::vector<Expr>& sizes) {

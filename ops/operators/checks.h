@@ -35,6 +35,14 @@ void expect(Call& call, const Expr& rule, fmt::format_string<const Arguments&...
   if (!rule.is(1)) require_well_formed(call, rule, fmt::vformat(cause, fmt::make_format_args(arguments...)));
 }
 
+/// The input at `position`, which must have this type and shape.
+Tensor shaped_input(Call& call, size_t position, Type type, const Shape& shape);
+/// The input at `position`, which must have this rank.
+Tensor ranked_input(Call& call, size_t position, Types allowed, size_t rank);
+/// Makes it an error unless `rule` holds at every index of `shape`.
+void require_everywhere(Call& call, const Shape& shape, const std::function<Expr(const Index&)>& rule,
+                        std::string cause, std::string remedy);
+
 /// A list for messages, such as "[1,?,4]". What is known only at run time is a question mark.
 std::string describe(const std::vector<Expr>& list);
 

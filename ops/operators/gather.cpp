@@ -6,7 +6,6 @@
 #include "ops/operators/checks.h"
 #include "ops/operators/families.h"
 #include "ops/operators/lookup.h"
-#include "ops/operators/reducer.h"
 #include "ops/operators/views.h"
 
 namespace kiln {
@@ -44,13 +43,13 @@ class Selector {
 
  private:
   void require_in_range(Call& call) const {
-    const Reducer everything(indices_.shape(), axis_range(0, indices_.rank()), false);
-    const Tensor any_outside = everything.reduce(Combiner::max, [&](const Index& i) {
+    const auto is_inside = [&](const Index& i) {
       const Expr position = cast(int64, indices_[i]);
       const Expr extent = choose(extents_, i.empty() ? 0 : i.back());
-      return cast(int32, position < -extent || position >= extent);
-    });
-    call.require(any_outside[{}] < 1, fmt::format("an index is out of range for {}", describe(data_)), index_remedy);
+      return -extent <= position && position < extent;
+    };
+    require_everywhere(call, indices_.shape(), is_inside,
+                       fmt::format("an index is out of range for {}", describe(data_)), index_remedy);
   }
 
   Tensor data_;

@@ -1,5 +1,7 @@
 // Convolution and matrix products: a primitive, with views before it and elementwise stages after it.
 
+#include "ops/operators/linear.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -7,6 +9,7 @@
 #include "ops/extents.h"
 #include "ops/indexing.h"
 #include "ops/operators/checks.h"
+#include "ops/operators/einsum.h"
 #include "ops/operators/elementwise.h"
 #include "ops/operators/families.h"
 #include "ops/operators/transposed_convolution.h"
@@ -16,48 +19,31 @@
 namespace kiln {
 namespace {
 
-Tensor read_weights(Call& call, const Tensor& x) {
-  Tensor weights = call.input(1, x.type());
-  expect(weights.rank() == x.rank(), "the weights are {}, but the input is {}", describe(weights), describe(x));
+void check_kernel(Call& call, const Tensor& x, const Tensor& weights) {
+  expect(x.rank() >= 3 && weights.rank() == x.rank(), "the weights are {}, but the input is {}", describe(weights),
+         describe(x));
   const Integers kernel = fixed_extents(tail(weights.shape(), 2));
   expect(call.attribute("kernel_shape", kernel) == kernel, "kernel_shape differs from the weights, {}",
          describe(weights));
-  return weights;
-}
-
-Tensor with_bias(Call& call, const Tensor& sum) {
-  if (!call.has_input(2)) return sum;
-  const Tensor bias = call.input(2, sum.type());
-  expect(fixed_extents(bias.shape()) == Integers{sum.capacity(1)}, "the bias is {}, but there are {} output channels",
-         describe(bias), sum.capacity(1));
-  return compute(sum.shape(), [&](const Index& i) { return sum[i] + bias[{i[1]}]; });
 }
 
 Tensor convolution(Call& call) {
   const Tensor x = image_input(call, Types::floats);
-  const Tensor weights = read_weights(call, x);
-  const int64_t groups = call.attribute("group", 1);
-  const int64_t channels = fixed_extent(x.extent(1));
-  const int64_t filters = fixed_extent(weights.extent(0));
-  expect(groups >= 1 && groups <= std::max<int64_t>(channels, 1) && channels % groups == 0 && filters % groups == 0,
-         "{} input channels and {} output channels cannot form {} groups", channels, filters, groups);
-  expect(fixed_extent(weights.extent(1)) == channels / groups,
-         "the weights are {}, but the input has {} channels in each group", describe(weights), channels / groups);
-
-  const Window window = read_window(call, x, fixed_extents(tail(weights.shape(), 2)), false).axes;
-  return with_bias(call, call.apply({Convolution{window, groups}, {x, weights}}));
+  const Tensor weights = call.input(1, x.type());
+  return with_bias(call, call.apply({read_convolution(call, x, weights), {x, weights}}), 2);
 }
 
 Tensor convolution_transposed(Call& call) {
   const Tensor x = image_input(call, Types::floats);
-  const Tensor weights = read_weights(call, x);
+  const Tensor weights = call.input(1, x.type());
+  check_kernel(call, x, weights);
   const int64_t groups = call.attribute("group", 1);
   const int64_t channels = fixed_extent(x.extent(1));
   expect(groups >= 1 && groups <= std::max<int64_t>(channels, 1) && channels % groups == 0,
          "{} input channels cannot form {} groups", channels, groups);
   expect(fixed_extents(weights.shape())[0] == channels, "the weights are {}, but the input has {} channels",
          describe(weights), channels);
-  return with_bias(call, transposed_convolution(call, x, weights, groups));
+  return with_bias(call, transposed_convolution(call, x, weights, groups), 2);
 }
 
 /// Gives a matrix operand the product's rank, and each of its batch dimensions the product's extent or 1.
@@ -125,12 +111,33 @@ Tensor general_matrix_multiply(Call& call) {
 
 }  // namespace
 
+Convolution read_convolution(Call& call, const Tensor& x, const Tensor& weights) {
+  check_kernel(call, x, weights);
+  const int64_t groups = call.attribute("group", 1);
+  const int64_t channels = fixed_extent(x.extent(1));
+  const int64_t filters = fixed_extent(weights.extent(0));
+  expect(groups >= 1 && groups <= std::max<int64_t>(channels, 1) && channels % groups == 0 && filters % groups == 0,
+         "{} input channels and {} output channels cannot form {} groups", channels, filters, groups);
+  expect(fixed_extent(weights.extent(1)) == channels / groups,
+         "the weights are {}, but the input has {} channels in each group", describe(weights), channels / groups);
+  return {read_window(call, x, fixed_extents(tail(weights.shape(), 2)), false).axes, groups};
+}
+
+Tensor with_bias(Call& call, const Tensor& sum, size_t position) {
+  if (!call.has_input(position)) return sum;
+  const Tensor bias = call.input(position, sum.type());
+  expect(fixed_extents(bias.shape()) == Integers{sum.capacity(1)}, "the bias is {}, but there are {} output channels",
+         describe(bias), sum.capacity(1));
+  return compute(sum.shape(), [&](const Index& i) { return sum[i] + bias[{i[1]}]; });
+}
+
 std::vector<Operator> linear_operators() {
   return {
       {"Conv", 1, convolution},
       {"ConvTranspose", 1, convolution_transposed,
        "`SAME_UPPER` and `SAME_LOWER` give the input's size times the stride, even if the kernel is smaller than "
        "that."},
+      {"Einsum", 12, einsum, "Operands are contracted from left to right."},
       {"Gemm", 1, general_matrix_multiply, "For integers, `alpha` and `beta` must be whole."},
       {"MatMul", 1, matrix_multiply},
   };

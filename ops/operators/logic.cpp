@@ -55,8 +55,11 @@ Tensor is_not_a_number(Call& call) { return elementwise(call.input(0, Types::flo
 Tensor is_infinite(Call& call) {
   const Expr negative_counts = truth(call.flag("detect_negative", true));
   const Expr positive_counts = truth(call.flag("detect_positive", true));
+  // A float16 may arrive unrounded, as a float32 that would round to infinity.
+  const bool is_half = call.declared_type(0) == float16;
   return elementwise(call.input(0, Types::floats), [&](const Expr& x) {
-    return (negative_counts && equal(x, lowest(x.type()))) || (positive_counts && equal(x, highest(x.type())));
+    const Expr least = is_half ? constant(float32, 65520) : highest(x.type());
+    return (negative_counts && x <= -least) || (positive_counts && x >= least);
   });
 }
 
@@ -64,6 +67,7 @@ Tensor where(Call& call) {
   const Tensor condition = call.input(0, boolean);
   const Tensor a = call.input(1);
   const Tensor b = call.input(2, a.type());
+  call.declare_results(call.declared_type(1));
   const Shape shape = broadcast_shape(call, condition.shape(), broadcast_shape(call, a.shape(), b.shape()));
   return compute(shape, [&](const Index& i) {
     return select(broadcast_element(condition, i, shape), broadcast_element(a, i, shape),
@@ -75,17 +79,37 @@ Tensor converted(Call& call, Type type) {
   // These two apply only to 8-bit floats.
   call.dismiss("saturate");
   call.dismiss("round_mode");
+  call.declare_results(working_type(type));
   return elementwise(call.input(0), [&](const Expr& x) { return cast(type, x); });
 }
 
 Tensor cast_to(Call& call) { return converted(call, element_type(call.attribute<int64_t>("to"))); }
-Tensor cast_like(Call& call) { return converted(call, call.input(1).type()); }
+Tensor cast_like(Call& call) { return converted(call, call.declared_type(1)); }
+
+Tensor reinterpret_bits(Call& call) {
+  const Type from = call.declared_type(0);
+  const Type to = element_type(call.attribute<int64_t>("to"));
+  expect(from.bits == to.bits, "{} and {} differ in width", to_string(from), to_string(to));
+  call.declare_results(working_type(to));
+  return elementwise(call.input(0), [&](const Expr& x) {
+    return from.is_bool() || to.is_bool() ? cast(to, x) : bit_cast(to, cast(from, x));
+  });
+}
+
+/// Kiln has no optional type, so a value is simply there or left out.
+Tensor optional_has_element(Call& call) {
+  const bool is_there = call.has_input(0) && call.input(0).defined();
+  return compute({}, [&](const Index&) { return truth(is_there); });
+}
+
+Tensor optional_get_element(Call& call) { return call.input(0); }
 
 }  // namespace
 
 std::vector<Operator> logic_operators() {
   return {
       {"And", 1, logical<Op::bit_and>},
+      {"BitCast", 26, reinterpret_bits},
       {"BitShift", 11, bit_shift, "Shifting by the type's width or more gives zero."},
       {"BitwiseAnd", 18, bitwise<Op::bit_and>},
       {"BitwiseNot", 18, bitwise_not},
@@ -101,6 +125,8 @@ std::vector<Operator> logic_operators() {
       {"Less", 1, compare<std::less<>>},
       {"LessOrEqual", 12, compare<std::less_equal<>>},
       {"Not", 1, logical_not},
+      {"OptionalGetElement", 18, optional_get_element, "Tensors only."},
+      {"OptionalHasElement", 18, optional_has_element, "Tensors only."},
       {"Or", 1, logical<Op::bit_or>},
       {"Where", 9, where},
       {"Xor", 1, logical<Op::bit_xor>},

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/operators/checks.h"
+
 namespace kiln {
 namespace {
 
@@ -47,6 +49,15 @@ bool are_indices_within(Call& call, const Shape& extents) {
     if (!call.is_within(1, any, extents[k])) return false;
   }
   return true;
+}
+
+Tensor sequence_lengths(Call& call, size_t position, const Expr& batch, const Expr& most) {
+  const Tensor given = shaped_input(call, position, call.input(position, Types::indices).type(), {batch});
+  Tensor lengths = compute({batch}, [&](const Index& i) { return cast(int64, given[i]); });
+  require_everywhere(
+      call, {batch}, [&](const Index& i) { return 0 <= lengths[i] && lengths[i] <= most; },
+      "a sequence's length is negative, or longer than the sequence", "check the lengths");
+  return lengths;
 }
 
 }  // namespace kiln

@@ -13,4 +13,7 @@ Expr look_up(const Call& call, const Integers& table, const Expr& position);
 /// several extents, the last dimension of the indices runs over them.
 bool are_indices_within(Call& call, const Shape& extents);
 
+/// An input that gives each sequence of a batch a length of up to `most`, as int64.
+Tensor sequence_lengths(Call& call, size_t position, const Expr& batch, const Expr& most);
+
 }  // namespace kiln

@@ -10,6 +10,7 @@
 #include "ops/operators/cutting.h"
 #include "ops/operators/elementwise.h"
 #include "ops/operators/families.h"
+#include "ops/operators/lookup.h"
 #include "ops/operators/padding.h"
 #include "ops/operators/views.h"
 
@@ -108,14 +109,44 @@ Tensor space_to_depth(Call& call) {
   });
 }
 
+Tensor center_crop_pad(Call& call) {
+  const Tensor x = call.input(0);
+  const auto listed = call.optional_attribute<Integers>("axes");
+  const std::vector<size_t> axes = listed ? checked_axes(*listed, x.rank()) : axis_range(0, x.rank());
+  const Shape sizes = checked_shape(call, call.list_input(1));
+  call.prefer_constant(1);
+  expect(sizes.size() == axes.size(), "there are {} sizes for {} axes", sizes.size(), axes.size());
+  Shape shape = x.shape();
+  for (size_t k = 0; k < axes.size(); ++k) shape[axes[k]] = sizes[k];
+  return compute(shape, [&](Index i) {
+    for (const size_t d : axes) i[d] = i[d] + divide(x.extent(d) - shape[d], 2);
+    return x.read_or(i, 0);
+  });
+}
+
+Tensor reverse_sequence(Call& call) {
+  const Tensor x = call.input(0);
+  const int64_t batch = call.attribute("batch_axis", 1);
+  const int64_t time = call.attribute("time_axis", 0);
+  expect(x.rank() >= 2 && (batch == 0 || batch == 1) && time == 1 - batch,
+         "batch_axis and time_axis must be the first two axes of {}", describe(x));
+  const Tensor lengths = sequence_lengths(call, 1, x.extent(batch), x.extent(time));
+  return compute(x.shape(), [&](const Index& i) {
+    const Expr length = clamp(lengths[{i[batch]}], 0, x.extent(time));
+    return x.read_or(with(i, time, select(i[time] < length, length - 1 - i[time], i[time])), 0);
+  });
+}
+
 }  // namespace
 
 std::vector<Operator> movement_operators() {
   return {
+      {"CenterCropPad", 18, center_crop_pad},
       {"Concat", 1, concatenate},
       {"DepthToSpace", 1, depth_to_space},
       {"Expand", 8, expand},
       {"Pad", 1, pad, "Negative pads remove their elements before the others are reflected, repeated or wrapped."},
+      {"ReverseSequence", 10, reverse_sequence},
       {"Slice", 1, slice},
       {"SpaceToDepth", 1, space_to_depth},
       {"Split", 1, split},

@@ -29,27 +29,41 @@ Tensor parameter(Call& call, size_t position, const Tensor& x, const Shape& shap
   return elementwise(values, [&](const Expr& value) { return cast(x.type(), value); });
 }
 
+/// The mean and the variance of each channel of a batch.
+std::pair<Tensor, Tensor> measure_channels(const Tensor& x) {
+  std::vector<size_t> others = axis_range(0, x.rank());
+  others.erase(others.begin() + 1);
+  const Reducer channels(x.shape(), others, false);
+  const Tensor mean = channels.mean(x);
+  return {mean, channels.mean([&](const Index& i) { return power(x[i] - mean[{i[1]}], 2.0); })};
+}
+
 /// The four parameters reduce to two, which fold, and which a convolution before this can absorb.
-Tensor batch_normalization(Call& call) {
-  if (call.flag("training_mode") || call.has_output(1)) {
-    throw InputError("training is not supported", "export the model in evaluation mode");
-  }
-  call.dismiss("momentum");
+std::vector<Tensor> batch_normalization(Call& call) {
+  // PyTorch asks for this even in evaluation mode, if a layer keeps no statistics.
+  const bool measures = call.opset() >= 14 && call.flag("training_mode");
+  if (!measures && call.has_output(1))
+    throw InputError("training is not supported before opset 14", "export the model in evaluation mode");
+  const float momentum = call.attribute("momentum", 0.9f);
   const float epsilon = call.attribute("epsilon", 1e-5f);
   const Tensor x = input_with_channels(call);
   const size_t end = call.opset() >= 9 || call.flag("spatial", true) ? 2 : x.rank();
   const Shape channels = slice_of(x.shape(), 1, end);
   const Tensor gain = parameter(call, 1, x, channels);
   const Tensor bias = parameter(call, 2, x, channels);
-  const Tensor mean = parameter(call, 3, x, channels);
-  const Tensor variance = parameter(call, 4, x, channels);
+  const std::pair recorded(parameter(call, 3, x, channels), parameter(call, 4, x, channels));
+  const auto [mean, variance] = measures ? measure_channels(x) : recorded;
 
   const Tensor scale = compute(channels, [&](const Index& c) { return gain[c] / sqrt(variance[c] + epsilon); });
   const Tensor shift = compute(channels, [&](const Index& c) { return bias[c] - mean[c] * scale[c]; });
-  return compute(x.shape(), [&](const Index& i) {
+  const Tensor y = compute(x.shape(), [&](const Index& i) {
     const Index c = slice_of(i, 1, end);
     return x[i] * scale[c] + shift[c];
   });
+  const auto updated = [&](const Tensor& old, const Tensor& now) {
+    return compute(channels, [&](const Index& c) { return old[c] * momentum + now[c] * (1 - momentum); });
+  };
+  return {y, updated(recorded.first, mean), updated(recorded.second, variance)};
 }
 
 /// The statistics of each block of elements that shares its indices before `first_axis`.
@@ -66,7 +80,6 @@ struct Moments {
 
 /// Takes two passes, because the mean of the squares minus the square of the mean cancels badly.
 Moments moments(Call& call, const Tensor& x, size_t first_axis, Type precision) {
-  expect(precision.is_float(), "stash_type is {}, but must be a float", to_string(precision));
   const float epsilon = call.attribute("epsilon", 1e-5f);
   const Reducer blocks(x.shape(), axis_range(first_axis, x.rank()));
   const Tensor mean = blocks.mean([&](const Index& i) { return cast(precision, x[i]); });
@@ -75,7 +88,16 @@ Moments moments(Call& call, const Tensor& x, size_t first_axis, Type precision) 
   return {mean, elementwise(variance, [&](const Expr& square) { return 1 / sqrt(square + epsilon); })};
 }
 
-Type stash_type(Call& call) { return element_type(call.attribute("stash_type", 1)); }
+Type stash_type(Call& call) {
+  const Type type = working_type(element_type(call.attribute("stash_type", 1)));
+  expect(type.is_float(), "stash_type is {}, but must be a float", to_string(type));
+  return type;
+}
+
+/// The attribute is meant to widen. Its default would narrow float64.
+Type precision_for(Call& call, const Tensor& x) {
+  return std::max(stash_type(call).bits, x.type().bits) == 64 ? float64 : float32;
+}
 
 Tensor instance_normalization(Call& call) {
   const Tensor x = input_with_channels(call);
@@ -99,7 +121,7 @@ Tensor group_normalization(Call& call) {
   const Tensor bias = parameter(call, 2, x, scale.shape());
 
   const Tensor grouped = reshaped(x, join({x.extent(0), groups, channels / groups}, tail(x.shape(), 2)));
-  const Moments statistics = moments(call, grouped, 2, is_per_channel ? stash_type(call) : x.type());
+  const Moments statistics = moments(call, grouped, 2, is_per_channel ? precision_for(call, x) : x.type());
   return compute(x.shape(), [&](const Index& i) {
     const Expr group = i[1] / (channels / groups);
     const Index own = {is_per_channel ? i[1] : group};
@@ -115,12 +137,53 @@ std::vector<Tensor> layer_normalization(Call& call) {
   if (bias.defined()) check_broadcasts_to(call, bias, x.shape());
 
   const size_t axis = checked_axis(call.attribute("axis", -1), x.rank());
-  const Moments statistics = moments(call, x, axis, stash_type(call));
+  const Moments statistics = moments(call, x, axis, precision_for(call, x));
+  call.declare_results(call.declared_type(0), 1);
   const Tensor y = compute(x.shape(), [&](const Index& i) {
     const Expr scaled = statistics.standardize(x[i], slice_of(i, 0, axis)) * broadcast_element(scale, i, x.shape());
     return bias.defined() ? scaled + broadcast_element(bias, i, x.shape()) : scaled;
   });
-  return {y, statistics.mean, statistics.inverse_deviation};
+  const auto stashed = [type = stash_type(call)](const Expr& each) { return cast(type, each); };
+  return {y, elementwise(statistics.mean, stashed), elementwise(statistics.inverse_deviation, stashed)};
+}
+
+Tensor root_mean_square_normalization(Call& call) {
+  const Tensor x = call.input(0, Types::floats);
+  const Tensor scale = call.input(1, Types::floats);
+  check_broadcasts_to(call, scale, x.shape());
+  call.declare_results(call.declared_type(1));
+  const Type precision = precision_for(call, x);
+  const float epsilon = call.attribute("epsilon", 1e-5f);
+  const Reducer blocks(x.shape(), axis_range(checked_axis(call.attribute("axis", -1), x.rank()), x.rank()));
+  const Tensor inverse = elementwise(blocks.mean([&](const Index& i) { return power(cast(precision, x[i]), 2.0); }),
+                                     [&](const Expr& square) { return 1 / sqrt(square + epsilon); });
+  return compute(x.shape(), [&](const Index& i) {
+    const Expr normalized = cast(precision, x[i]) * inverse[blocks.result_index(i)];
+    return cast(scale.type(), normalized) * broadcast_element(scale, i, x.shape());
+  });
+}
+
+Tensor mean_variance_normalization(Call& call) {
+  const Tensor x = call.input(0, Types::floats);
+  const Reducer blocks(x.shape(), checked_axes(call.attribute("axes", Integers{0, 2, 3}), x.rank()));
+  const Tensor mean = blocks.mean(x);
+  const auto centred = [&](const Index& i) { return x[i] - mean[blocks.result_index(i)]; };
+  const Tensor deviation = elementwise(blocks.mean([&](const Index& i) { return power(centred(i), 2.0); }),
+                                       [](const Expr& variance) { return sqrt(variance) + 1e-9; });
+  return compute(x.shape(), [&](const Index& i) { return centred(i) / deviation[blocks.result_index(i)]; });
+}
+
+Tensor lp_normalization(Call& call) {
+  const Tensor x = call.input(0, Types::floats);
+  const auto p = static_cast<double>(call.attribute("p", 2));
+  expect(p == 1 || p == 2, "p is {}, but must be 1 or 2", p);
+  const Reducer rows(x.shape(), {checked_axis(call.attribute("axis", -1), x.rank())});
+  const Tensor norm = elementwise(rows.reduce(Combiner::sum, [&](const Index& i) { return power(abs(x[i]), p); }),
+                                  [&](const Expr& sum) { return power(sum, 1 / p); });
+  return compute(x.shape(), [&](const Index& i) {
+    const Expr length = norm[rows.result_index(i)];
+    return select(equal(length, 0), 0, x[i] / length);
+  });
 }
 
 Tensor local_response_normalization(Call& call) {
@@ -159,16 +222,35 @@ Tensor softmax(Call& call) {
   return compute(x.shape(), [&](const Index& i) { return shifted(i) - logarithm[rows.result_index(i)]; });
 }
 
+Tensor hardmax(Call& call) {
+  const Tensor x = call.input(0, Types::floats);
+  const std::vector<size_t> axes = softmax_axes(call, x.rank());
+  const Reducer rows(x.shape(), axes);
+  const auto position = [&](const Index& i) {
+    return flatten(slice_of(i, axes.front(), axes.back() + 1), slice_of(x.shape(), axes.front(), axes.back() + 1));
+  };
+  const Tensor peak = rows.reduce(Combiner::max, x);
+  const Tensor first = rows.reduce(Combiner::min, [&](const Index& i) {
+    return select(equal(x[i], peak[rows.result_index(i)]) || is_nan(x[i]), position(i), highest(int64));
+  });
+  return compute(x.shape(),
+                 [&](const Index& i) { return cast(x.type(), equal(position(i), first[rows.result_index(i)])); });
+}
+
 }  // namespace
 
 std::vector<Operator> normalization_operators() {
   return {
-      {"BatchNormalization", 1, batch_normalization, "Inference only."},
+      {"BatchNormalization", 1, batch_normalization, "`training_mode` needs opset 14."},
       {"GroupNormalization", 18, group_normalization, "`scale` and `bias` are per group before opset 21."},
+      {"Hardmax", 1, hardmax, "As Softmax."},
       {"InstanceNormalization", 1, instance_normalization},
       {"LRN", 1, local_response_normalization},
       {"LayerNormalization", 17, layer_normalization},
       {"LogSoftmax", 1, softmax<true>, "As Softmax."},
+      {"LpNormalization", 1, lp_normalization},
+      {"MeanVarianceNormalization", 9, mean_variance_normalization},
+      {"RMSNormalization", 23, root_mean_square_normalization},
       {"Softmax", 1, softmax<false>, "Before opset 13, normalises over `axis` and all that follow it."},
   };
 }

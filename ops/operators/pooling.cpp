@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/extents.h"
 #include "ops/indexing.h"
 #include "ops/operators/checks.h"
 #include "ops/operators/elementwise.h"
@@ -98,6 +99,28 @@ Tensor lp_pool(Call& call) {
   return norm(call, x, [&](const Tensor& powers) { return call.apply({pooling, {powers}}); });
 }
 
+Tensor max_unpool(Call& call) {
+  const Tensor x = image_input(call, Types::floats);
+  const Tensor indices = shaped_input(call, 1, int64, x.shape());
+  const size_t rank = x.rank() - 2;
+  expect(call.optional_attribute<Integers>("kernel_shape").has_value(), "attribute 'kernel_shape' is missing");
+  const Integers kernel = read_list(call, "kernel_shape", rank, 1);
+  const Integers strides = read_list(call, "strides", rank, 1);
+  const Integers pads = read_list(call, "pads", 2 * rank, 0);
+  std::vector<Expr> sizes = x.shape();
+  for (size_t d = 0; d < rank; ++d)
+    sizes[d + 2] = (sizes[d + 2] - 1) * strides[d] + kernel[d] - pads[d] - pads[rank + d];
+  const Shape shape = checked_shape(call, sizes);
+  if (call.has_input(2)) {
+    call.require(same_shape(call.list_input(2), shape),
+                 "output_shape differs from the unpooled shape, and runtimes disagree on what the indices then mean",
+                 "scatter into the flattened output with ScatterElements instead");
+  }
+  const Tensor zeros = compute({volume(shape)}, [&](const Index&) { return constant(x.type(), 0); });
+  const Shape flat = {volume(x.shape())};
+  return reshaped(call.use("ScatterElements", {zeros, reshaped(indices, flat), reshaped(x, flat)}), shape);
+}
+
 Reducer over_space(const Tensor& x) { return {x.shape(), axis_range(2, x.rank())}; }
 
 Tensor global_average_pool(Call& call) {
@@ -126,6 +149,7 @@ std::vector<Operator> pooling_operators() {
       {"GlobalMaxPool", 1, global_max_pool},
       {"LpPool", 1, lp_pool},
       {"MaxPool", 1, max_pool, "A window with a NaN gives NaN. `Indices` has the first of equal maxima."},
+      {"MaxUnpool", 9, max_unpool, "`output_shape` must be the shape that the attributes give."},
   };
 }
 

@@ -4,6 +4,7 @@
 
 #include "ir/printer.h"
 #include "ops/operators/checks.h"
+#include "ops/operators/elementwise.h"
 #include "ops/operators/lookup.h"
 #include "ops/operators/views.h"
 
@@ -94,8 +95,11 @@ Tensor resample(const Call& call, const Tensor& x, const ResizeMethod& method, c
     });
   }
   if (!x.type().is_float()) {
-    throw InputError(fmt::format("{} interpolation of {} is not supported", method.mode, describe(x)),
-                     "cast it to float32 first");
+    expect(x.type().is_integer(), "{} cannot be interpolated", describe(x));
+    const Type real = x.type().bits <= 16 ? float32 : float64;
+    const Tensor reals =
+        resample(call, elementwise(x, [&](const Expr& each) { return cast(real, each); }), method, axes);
+    return elementwise(reals, [&](const Expr& each) { return cast(x.type(), round(each)); });
   }
   Tensor result = x;
   for (const auto& [d, axis] : axes) result = interpolate(call, result, d, method, axis);

@@ -35,8 +35,8 @@ Expr source_coordinate(const ResizeMethod& method, const ResizedAxis& axis, cons
   const Expr inputs = axis.real(axis.inputs);
   if (method.coordinates == "asymmetric") return unscaled(axis, position);
   if (method.coordinates == "tf_half_pixel_for_nn") return unscaled(axis, position + 0.5);
-  if (method.coordinates == "align_corners") {
-    return select(axis.outputs > 1, position * (inputs - 1) / (axis.length - 1), 0);
+  if (method.coordinates.ends_with("align_corners")) {
+    return select(axis.outputs > 1, position * (inputs - 1) / (axis.real(axis.outputs) - 1), 0);
   }
   if (method.coordinates == "tf_crop_and_resize") {
     const Expr width = (axis.crop_end - axis.crop_start) * (inputs - 1);

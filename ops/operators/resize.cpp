@@ -98,7 +98,7 @@ ResizeMethod read_method(Call& call) {
       call.choice("mode", {"nearest", "linear", "cubic"}),
       call.choice("coordinate_transformation_mode",
                   {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
-                   "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
+                   "tf_half_pixel_for_nn", "tf_crop_and_resize", "pytorch_align_corners"}),
       call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
       call.attribute("cubic_coeff_a", -0.75f),
       call.flag("exclude_outside"),
@@ -114,6 +114,17 @@ std::vector<double> read_crop(Call& call, size_t axis_count) {
   expect(std::ranges::all_of(crop, [](double edge) { return std::abs(edge) <= max_resized_extent; }),
          "roi is out of range");
   return crop;
+}
+
+/// ONNX's own tests align the corners before the length is rounded down, and runtimes after.
+void require_whole_lengths(Call& call, const ResizedAxes& axes) {
+  for (const auto& [dimension, axis] : axes) {
+    call.require(axis.outputs <= 1 || axis.length - axis.real(axis.outputs) < 1e-3,
+                 fmt::format("dimension {} times its scale is not whole, and runtimes disagree on what align_corners "
+                             "then means",
+                             dimension),
+                 "give sizes instead of scales");
+  }
 }
 
 Tensor resize(Call& call) {
@@ -134,13 +145,16 @@ Tensor resize(Call& call) {
   const bool has_scales = is_given(2);
   expect(has_scales != is_given(3), "exactly one of scales and sizes must be given");
   if (method.coordinates != "tf_crop_and_resize") {
-    return resample(call, x, method,
-                    has_scales ? axes_from_scales(call, x, dimensions, call.constant_input(2, Types::floats).reals())
-                               : axes_from_sizes(call, x, dimensions, aspect_policy, {}));
+    const ResizedAxes axes = has_scales
+                                 ? axes_from_scales(call, x, dimensions, call.constant_input(2, Types::floats).reals())
+                                 : axes_from_sizes(call, x, dimensions, aspect_policy, {});
+    if (method.coordinates == "align_corners") require_whole_lengths(call, axes);
+    return resample(call, x, method, axes);
   }
 
   expect(has_crop, "tf_crop_and_resize needs roi");
-  if (has_scales) throw InputError("tf_crop_and_resize with scales is not supported", "give sizes instead");
+  if (has_scales)
+    throw InputError("runtimes disagree on the size of tf_crop_and_resize with scales", "give sizes instead");
   const std::vector<double> crop = read_crop(call, dimensions.size());
   const ResizedAxes axes = axes_from_sizes(call, x, dimensions, aspect_policy, crop);
   return extrapolate(resample(call, x, method, axes), method, axes, outside_value);
@@ -150,8 +164,11 @@ Tensor resize(Call& call) {
 
 std::vector<Operator> resize_operators() {
   return {
-      {"Resize", 10, resize, "`linear` and `cubic` take floats only. `tf_crop_and_resize` needs `sizes`."},
-      {"Upsample", 7, upsample, "`linear` takes floats only."},
+      {"Resize", 10, resize,
+       "Interpolated integers are rounded to the nearest, where ONNX Runtime truncates them. `tf_crop_and_resize` "
+       "needs `sizes`. So does `align_corners` if a size times its scale is not whole, except in a model from PyTorch, "
+       "which gets PyTorch's meaning."},
+      {"Upsample", 7, upsample, "As Resize."},
   };
 }
 

@@ -11,13 +11,27 @@
 namespace kiln {
 namespace {
 
-Tensor cumulative_sum(Call& call) {
-  const Tensor x = call.input(0, Types::numbers);
+Scan read_scan(Call& call, const Tensor& x) {
   const Integers axis = call.integers_input(1);
   expect(axis.size() == 1, "input 1 has {} axes, but must have one", axis.size());
-  return prefix_sum(x, {.axis = checked_axis(axis[0], x.rank()),
-                        .is_exclusive = call.flag("exclusive"),
-                        .is_reverse = call.flag("reverse")});
+  return {checked_axis(axis[0], x.rank()), call.flag("exclusive"), call.flag("reverse")};
+}
+
+Tensor cumulative_sum(Call& call) {
+  const Tensor x = call.input(0, Types::numbers);
+  return prefix_sum(x, read_scan(call, x));
+}
+
+/// Each stage doubles the run of elements that a product covers.
+Tensor cumulative_product(Call& call) {
+  Tensor runs = call.input(0, Types::numbers);
+  const Scan scan = read_scan(call, runs);
+  const auto earlier = [&](const Index& i, int64_t distance) {
+    return runs.read_or(with(i, scan.axis, i[scan.axis] + (scan.is_reverse ? distance : -distance)), 1);
+  };
+  for (int64_t covered = 1; covered < runs.capacity(scan.axis); covered *= 2)
+    runs = compute(runs.shape(), [&](const Index& i) { return earlier(i, covered) * runs[i]; });
+  return compute(runs.shape(), [&](const Index& i) { return earlier(i, scan.is_exclusive ? 1 : 0); });
 }
 
 Tensor nonzero(Call& call) {
@@ -49,6 +63,7 @@ Tensor compress(Call& call) {
 
 std::vector<Operator> scanning_operators() {
   return {
+      {"CumProd", 26, cumulative_product, "The axis must be constant."},
       {"CumSum", 11, cumulative_sum,
        "The axis must be constant. Floats are added in blocks, so they may round differently from a sequential sum."},
       {"NonZero", 9, nonzero, "NaN is not zero. A scalar gives the shape [0, N], as the specification says."},

@@ -12,7 +12,6 @@
 #include "ops/operators/checks.h"
 #include "ops/operators/families.h"
 #include "ops/operators/lookup.h"
-#include "ops/operators/reducer.h"
 #include "ops/operators/views.h"
 
 namespace kiln {
@@ -43,11 +42,10 @@ Expr position_of(Index index, const Shape& shape) {
 }
 
 void require_in_range(Call& call, const Tensor& positions, const Tensor& data) {
-  const Reducer everything(positions.shape(), axis_range(0, positions.rank()), false);
-  const Tensor any_outside =
-      everything.reduce(Combiner::max, [&](const Index& i) { return cast(int32, positions[i] < 0); });
-  call.require(any_outside[{}] < 1, fmt::format("an index is out of range for {}", describe(data)),
-               "check the indices, and the tensor that they write into");
+  require_everywhere(
+      call, positions.shape(), [&](const Index& i) { return 0 <= positions[i]; },
+      fmt::format("an index is out of range for {}", describe(data)),
+      "check the indices, and the tensor that they write into");
 }
 
 std::string describe_misfit(const Tensor& data, const Tensor& indices, const Tensor& updates) {
@@ -142,6 +140,30 @@ Tensor scatter_tuples(Call& call) {
   return reshaped(scatter_slices(call, flat, positions, slices, 0), data.shape());
 }
 
+/// Writes each sample's new positions into a cache of keys or values.
+Tensor scatter_sequence(Call& call) {
+  const Tensor cache = call.input(0);
+  const size_t axis = checked_axis(call.attribute("axis", -2), cache.rank());
+  expect(axis > 0, "the axis must not be the batch's");
+  const Expr count = ranked_input(call, 1, Types::any, cache.rank()).extent(axis);
+  const Tensor update = shaped_input(call, 1, cache.type(), with(cache.shape(), axis, count));
+  const Tensor starts = call.has_input(2) ? shaped_input(call, 2, int64, {cache.extent(0)})
+                                          : compute({cache.extent(0)}, [](const Index&) { return Expr(0); });
+  const Expr& length = cache.extent(axis);
+  const bool wraps = call.choice("mode", {"linear", "circular"}) == "circular";
+  require_everywhere(
+      call, starts.shape(),
+      [&](const Index& i) {
+        return count <= length && 0 <= starts[i] && (truth(wraps) || starts[i] <= length - count);
+      },
+      fmt::format("the update does not fit into {}", describe(cache)), "check write_indices");
+  return compute(cache.shape(), [&](const Index& i) {
+    const Expr distance = i[axis] - clamp(starts[{i[0]}], 0, max_tensor_elements);
+    const Index source = with(i, axis, wraps ? distance % length : distance);
+    return select(in_bounds(source, update.shape()), update.read_or(source, 0), cache[i]);
+  });
+}
+
 }  // namespace
 
 std::vector<Operator> scatter_operators() {
@@ -151,6 +173,7 @@ std::vector<Operator> scatter_operators() {
        "Updates with the same index apply in order, on every device. An index out of range is an error that names the "
        "node."},
       {"ScatterND", 11, scatter_tuples, "As ScatterElements."},
+      {"TensorScatter", 24, scatter_sequence},
   };
 }
 

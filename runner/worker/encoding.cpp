@@ -3,6 +3,8 @@
 #include <memory>
 #include <utility>
 
+#include "runner/worker/messages.h"
+
 namespace kiln::runner {
 namespace {
 
@@ -49,6 +51,12 @@ void Encoder::flush() {
 void Encoder::finish() {
   flush();
   end_message(images_);
+}
+
+void Decoder::get(Tensor& tensor) {
+  get<Tensor>(tensor);
+  if (runtime::tensor_bytes(tensor.type, tensor.shape) != tensor.bytes.size())
+    throw ConnectionLost("a tensor's bytes do not match its type and shape");
 }
 
 void Decoder::get(Image& image) {

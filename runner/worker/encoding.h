@@ -117,6 +117,8 @@ class Decoder {
     if (read<uint8_t>() != 0) get(value.emplace());
   }
 
+  void get(bool& value) { value = read<uint8_t>() != 0; }
+  void get(Tensor& tensor);
   void get(Image& image);
   void get_bytes(std::span<std::byte> bytes);
   void finish();

@@ -23,7 +23,7 @@ std::vector<Detection> read(const Outputs& outputs, const std::vector<std::strin
   return read_detections(outputs, names, BoxFormat::xyxy);
 }
 
-Picture black(PictureSize size) { return {size, 3, std::vector<uint8_t>(size.height * size.width * 3)}; }
+Picture black(PictureSize size) { return {size, 3, std::vector<uint16_t>(size.height * size.width * 3)}; }
 
 bool is_painted(const Picture& picture, int64_t x, int64_t y) {
   return picture.pixels[(y * picture.size.width + x) * 3] != 0;

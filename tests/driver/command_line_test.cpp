@@ -122,6 +122,55 @@ TEST_F(CommandLineTest, HelpAndVersionGoToStandardOutput) {
   }
 }
 
+TEST_F(CommandLineTest, Float64InputsAreRoundedWithANote) {
+  const std::vector<double> reals = {5.5, 1, 9};
+  const auto bytes = std::as_bytes(std::span(reals));
+  write_npy("wide.npy", {abi::ElementType::float64, {1, 3}, {bytes.begin(), bytes.end()}});
+  compile();
+  for (const std::string model : {"model.onnx", "model.kiln"})
+    EXPECT_THAT(values_of(run(model + " --input wide.npy --input b.npy")), ElementsAre(4.5, 0, 6));
+  EXPECT_THAT(kiln_run("run model.kiln --input wide.npy --input b.npy").errors,
+              HasSubstr("note: wide.npy holds float64"));
+}
+
+TEST_F(CommandLineTest, VerifyComparesWithExpectedValuesOrAReference) {
+  write_npy("y.npy", floats({1, 3}, {4, 0, 6.001f}));
+  write_npy("wrong.npy", floats({1, 3}, {4, 1, 6}));
+  compile();
+  const std::string inputs = " --input a.npy --input b.npy";
+  EXPECT_THAT(kiln("verify model.onnx"), prints(HasSubstr("equal")));
+  EXPECT_THAT(kiln("verify model.kiln --expect y.npy" + inputs), prints(HasSubstr("relative error 0.00017")));
+  EXPECT_EQ(kiln("verify model.kiln --expect y.npy --tolerance 1e-5" + inputs).status, 1);
+  EXPECT_THAT(kiln("verify model.kiln"), is_bad_usage({"--expect"}));
+
+  EXPECT_THAT(kiln("verify model.kiln --expect y.npy").errors, HasSubstr("is not given"));
+
+  write_npy("mask.npy", floats({1, 3}, {3e38f, 2, 3}));
+  write_npy("masked.npy", floats({1, 3}, {3e38f, 0, 100}));
+  EXPECT_EQ(kiln("verify model.kiln --input mask.npy --input b.npy --expect masked.npy").status, 1);
+
+  const Outcome outer = kiln("verify model.onnx --expect wrong.npy" + inputs);
+  EXPECT_EQ(outer.status, 1);
+  EXPECT_THAT(outer.out, AllOf(HasSubstr("element 1 is 0, not 1"), HasSubstr("node 'rectify' (Relu)")));
+  EXPECT_THAT(kiln("verify model.onnx --expect wrong.npy --expect difference=wrong.npy" + inputs).errors,
+              HasSubstr("first at node 'subtract' (Sub)"));
+}
+
+TEST_F(CommandLineTest, VerifyFindsTheNodeWhereAnOptimisationChangesTheAnswer) {
+  // Winograd's rounding differs from a direct sum's, which a tolerance of zero makes a fault.
+  std::string weights;
+  for (int k = 0; k < 32 * 32 * 9; ++k) weights += fmt::format("float_data: {} ", k % 7 * 0.1);
+  const Words shape = {"1", "32", "24", "24"};
+  write_onnx("conv.onnx", "input" + value("x", shape) + "output" + value("y", shape) +
+                              "initializer {name: 'w' data_type: 1 dims: [32, 32, 3, 3] " + weights + R"(}
+      node {name: 'flip' op_type: 'Neg' input: 'x' output: 'a'}
+      node {name: 'fold' op_type: 'Abs' input: 'a' output: 'b'}
+      node {name: 'filter' op_type: 'Conv' input: ['b', 'w'] output: 'c'}
+      node {name: 'rectify' op_type: 'Relu' input: 'c' output: 'y'})");
+  EXPECT_THAT(kiln("verify conv.onnx"), succeeds());
+  EXPECT_THAT(kiln("verify conv.onnx --tolerance 0").errors, HasSubstr("first at node 'filter' (Conv)"));
+}
+
 TEST_F(CommandLineTest, TheDemoFindsTheDrawnShapes) {
   std::filesystem::copy(KILN_EXAMPLES, path(""));
   const Outcome outcome = kiln("run shapes.onnx --input shapes.png --boxes boxes.png --labels circle,square,triangle");

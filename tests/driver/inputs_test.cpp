@@ -55,7 +55,41 @@ MATCHER_P2(is_scalar, name, value, "") {
   return arg.name == name && values_of(arg.tensor) == std::vector<float>{value};
 }
 
+TEST_F(InputsTest, PicturesAreTurnedAsTheirExifDataSay) {
+  using namespace std::string_literals;
+  const Picture stored{{2, 3}, 1, {1, 2, 3, 4, 5, 6}};
+  const std::string png = contents(write_png("plain.png", stored));
+  const std::string jpeg = contents(write_jpeg("plain.jpg", stored));
+  const std::vector<std::vector<uint16_t>> shown = {{1, 2, 3, 4, 5, 6}, {3, 2, 1, 6, 5, 4}, {6, 5, 4, 3, 2, 1},
+                                                    {4, 5, 6, 1, 2, 3}, {1, 4, 2, 5, 3, 6}, {4, 1, 5, 2, 6, 3},
+                                                    {6, 3, 5, 2, 4, 1}, {3, 6, 2, 5, 1, 4}};
+  const auto decoded = [](const std::string& file) { return decode_picture(std::as_bytes(std::span(file)), 1); };
+  for (char orientation = 1; orientation <= 8; ++orientation) {
+    const std::string tags = "MM\0*\0\0\0\x08\0\1\x01\x12\0\3\0\0\0\1\0"s + orientation + std::string(6, '\0');
+    constexpr size_t after_png_header = 33;
+    EXPECT_EQ(decoded(std::string(png).insert(after_png_header, "\0\0\0\4tEXteXIfsums\0\0\0\032eXIf"s + tags + "sums"))
+                  .pixels,
+              shown[orientation - 1]);
+    EXPECT_EQ(decoded(std::string(jpeg).insert(2, "\xff\xfe\0\4hi\xff\xe1\0\042Exif\0\0"s + tags)).size.width,
+              orientation < 5 ? 3 : 2);
+  }
+}
+
+TEST_F(InputsTest, SixteenBitsAreKeptForAFloatInput) {
+  // Two grey pixels, 3 and 65535.
+  const std::vector<uint8_t> png = {137, 80,  78,  71,  13, 10,  26,  10, 0,  0,  0,   13,  73,  72,  68, 82, 0, 0,
+                                    0,   2,   0,   0,   0,  1,   16,  0,  0,  0,  0,   129, 217, 252, 21, 0,  0, 0,
+                                    13,  73,  68,  65,  84, 120, 156, 99, 96, 96, 254, 255, 31,  0,   3,  11, 2, 2,
+                                    199, 232, 228, 196, 0,  0,   0,   0,  73, 69, 78,  68,  174, 66,  96, 130};
+  const std::string file = write("deep.png", {png.begin(), png.end()});
+  inputs = {{"x", ElementType::float32, {1, 1, 1, 2}}};
+  EXPECT_THAT(values_of(read_one(file)), ElementsAre(FloatNear(3.0F / 65535, 1e-9), FloatNear(1, 1e-7)));
+  inputs[0].type = ElementType::uint8;
+  EXPECT_THAT(values_of<uint8_t>(read_one(file)), ElementsAre(0, 255));
+}
+
 TEST_F(InputsTest, ContentDecidesTheKind) {
+  EXPECT_THAT(refusal_of(write("x.npy", "version https://git-lfs.github.com/spec/v1")), HasSubstr("git lfs pull"));
   EXPECT_THAT(values_of(read_one(write_npy("tensor.png", floats({2}, {1, 2})))), ElementsAre(1, 2));
   EXPECT_THAT(read_one(write("picture.npy", contents(write_pair()))).shape, ElementsAre(1, 3, 1, 2));
 }
@@ -150,7 +184,7 @@ TEST_F(InputsTest, ResizesTheShorterSideThenCropsToTheModel) {
 }
 
 TEST_F(InputsTest, ReadsJpegAndRefusesOneCutShort) {
-  const std::string file = write_jpeg("flat.jpg", {{128, 128}, 3, std::vector<uint8_t>(size_t{128} * 128 * 3, 51)});
+  const std::string file = write_jpeg("flat.jpg", {{128, 128}, 3, std::vector<uint16_t>(size_t{128} * 128 * 3, 51)});
   EXPECT_THAT(values_of(read_one(file)), Each(FloatNear(0.2F, 0.01F)));
   EXPECT_THAT(refusal_of(cut_short(file)), HasSubstr("flat.jpg: the picture is damaged"));
 }

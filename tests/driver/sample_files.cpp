@@ -46,14 +46,16 @@ std::string FolderTest::write_npy(const std::string& name, const runner::Tensor&
 std::string FolderTest::write_png(const std::string& name, const Picture& picture) {
   EXPECT_TRUE(stbi_write_png(path(name).c_str(), static_cast<int>(picture.size.width),
                              static_cast<int>(picture.size.height), static_cast<int>(picture.channels),
-                             picture.pixels.data(), /*stride_in_bytes=*/0));
+                             std::vector<uint8_t>(picture.pixels.begin(), picture.pixels.end()).data(),
+                             /*stride_in_bytes=*/0));
   return path(name);
 }
 
 std::string FolderTest::write_jpeg(const std::string& name, const Picture& picture) {
   EXPECT_TRUE(stbi_write_jpg(path(name).c_str(), static_cast<int>(picture.size.width),
                              static_cast<int>(picture.size.height), static_cast<int>(picture.channels),
-                             picture.pixels.data(), /*quality=*/100));
+                             std::vector<uint8_t>(picture.pixels.begin(), picture.pixels.end()).data(),
+                             /*quality=*/100));
   return path(name);
 }
 

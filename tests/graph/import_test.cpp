@@ -66,7 +66,7 @@ TEST(Import, RefusesBrokenGraphs) {
   EXPECT_THAT(error_of("(float[2] x) => (float y) { y = Neg(z) }"), HasSubstr("reads 'z', which nothing defines"));
   EXPECT_THAT(error_of("(float[2] x) => (float y) { z = Neg(x) }"), HasSubstr("nothing defines the output 'y'"));
   EXPECT_THAT(error_of("(float[2] x) => (float y) { y = Neg(x)  y = Abs(x) }"), HasSubstr("'y' is defined twice"));
-  EXPECT_THAT(error_of("(float16[2] x) => (float y) { y = Neg(x) }"), HasSubstr("input 'x': the element type float16"));
+  EXPECT_THAT(error_of("(string[2] x) => (float y) { y = Neg(x) }"), HasSubstr("input 'x': the element type string"));
 }
 
 TEST(Inputs, ThoseWithAnInitializerAreConstants) {
@@ -83,9 +83,21 @@ constexpr const char* two_inputs = "(float[N,3] a, float[N,1] b) => (float y) { 
 
 TEST(Inputs, AnOpenDimensionSuggestsAShape) {
   const std::string error = error_of("(float[batch,3,height,width] images) => (float y) { y = Neg(images) }");
-  EXPECT_THAT(error, HasSubstr("input 'images' has an open dimension 'batch'"));
+  EXPECT_THAT(error, HasSubstr("input 'images' has an open dimension 'height'"));
   EXPECT_THAT(error, HasSubstr("--shape images:1x3x640x640"));
   EXPECT_THAT(error_of("(float[] x) => (float y) { y = Neg(x) }"), HasSubstr("input 'x' has no declared shape"));
+}
+
+TEST(Inputs, AnOpenBatchIsOneWithANote) {
+  std::vector<std::string> notes;
+  const Graph graph =
+      import_onnx(ModelFile(13, two_inputs).path(), {.note = [&](const std::string& note) { notes.push_back(note); }});
+  EXPECT_EQ(graph.inputs[1].value.capacity(), (Extents{1, 1}));
+  EXPECT_THAT(notes, testing::ElementsAre(HasSubstr("'a' is float32[N,3], so its batch is taken as 1")));
+  EXPECT_THAT(error_of("(float[N] x) => (float y) { y = Neg(x) }"), HasSubstr("open dimension 'N'"));
+  EXPECT_EQ(error_of("(float[N] t, float[N,1] x) => (float y) { y = Add(x, t) }"), "");
+  EXPECT_THAT(error_of("(float[time,batch,4] x) => (float y) { y = Neg(x) }"), HasSubstr("--shape x:640x1x4"));
+  EXPECT_THAT(error_of("(float[N,H,W,3] x) => (float y) { y = Neg(x) }"), HasSubstr("--shape x:1x640x640x3"));
 }
 
 TEST(Inputs, ShareNamedDimensions) {

@@ -64,9 +64,52 @@ TEST(ModelReading, DamageIsNeverAnythingButBadInput) {
   }
 }
 
+TEST(ModelReading, RefusesABranchsOutputWithNoName) {
+  onnx::ModelProto model = parse_model(13, R"((bool c) => (float y) {
+      y = If<then_branch = a () => (float t) { t = Not(c) }, else_branch = b () => (float e) { e = Not(c) }>(c) })");
+  model.mutable_graph()->mutable_node(0)->mutable_attribute(0)->mutable_g()->mutable_output(0)->clear_name();
+  EXPECT_THAT(error_of(ModelFile(model).path()), HasSubstr("an output has no name"));
+}
+
+TEST(ModelReading, AlignsCornersAsPyTorchDoesInItsModels) {
+  onnx::ModelProto model = parse_model(13, R"((float[7] x) => (float y) <float[1] s = {0.5}> {
+      y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, , s) })");
+  model.set_producer_name("pytorch");
+  EXPECT_TRUE(
+      is_close(evaluate_graph(import_onnx(ModelFile(model).path(), {}), {counting({7})})[0], floats({0, 3, 6})));
+}
+
 TEST(ModelReading, RefusesOpsetsOutOfRange) {
   EXPECT_THAT(error_of(ModelFile(weighted_model(6)).path()), HasSubstr("opset 6 is not supported"));
   EXPECT_THAT(error_of(ModelFile(weighted_model(99)).path()), HasSubstr("opset 99 is not supported"));
+}
+
+TEST(ModelReading, TakesTheLastOfTwoOpsetsUnlessItIsTheOlder) {
+  onnx::ModelProto model = parse_model(11, "(float[2] x) => (float y) { y = HardSwish(x) }");
+  model.add_opset_import()->set_version(14);
+  EXPECT_EQ(error_of(ModelFile(model).path()), "");
+  model.mutable_opset_import(0)->set_version(17);
+  EXPECT_THAT(error_of(ModelFile(model).path()), HasSubstr("both opset 17 and 14"));
+}
+
+TEST(ModelReading, SpellsOutControlCharactersExceptInPorts) {
+  const std::string name("a\n\0;", 4);
+  onnx::ModelProto model = parse_model(13, "(float[N] x) => (float y) { y = Neg(x) }");
+  model.mutable_graph()->mutable_input(0)->set_name(name);
+  model.mutable_graph()->mutable_node(0)->set_input(0, name);
+  const ModelFile file(model);
+  EXPECT_THAT(error_of(file.path()), testing::AllOf(HasSubstr(R"('a\x0a\x00;')"), HasSubstr("--shape NAME:")));
+  const Graph graph = import_onnx(file.path(), {.shapes = {{name, {2}}}});
+  EXPECT_EQ(graph.inputs[0].name, name);
+  EXPECT_EQ(to_string(graph).find(name), std::string::npos);
+}
+
+TEST(ModelReading, AWeightIsReplacedOnlyByAConstant) {
+  const ModelFile file(weighted_model());
+  const Graph graph = import_onnx(file.path(), {.constants = {{"w", floats({5, 7})}}});
+  EXPECT_TRUE(is_close(evaluate_graph(graph, {floats({1, 2})})[0], floats({5, 14})));
+  EXPECT_THAT(input_error_of([&] { import_onnx(file.path(), {.samples = {{"w", floats({5, 7})}}}); }),
+              HasSubstr("--const w=FILE"));
 }
 
 TEST(ModelReading, ABadInitializerMattersOnlyIfItIsUsed) {
@@ -115,6 +158,22 @@ TEST(ExternalData, IsFoundBesideTheModel) {
   EXPECT_THAT(error_of(file.path()), HasSubstr("the external data 'weights' is missing"));
   write_weights(file);
   EXPECT_TRUE(is_close(evaluate_graph(import_onnx(file.path(), {}), {floats({1, 2})})[0], floats({5, 14})));
+}
+
+TEST(ExternalData, IsFoundBesideWhatALinkedModelPointsTo) {
+  const ModelFile blobs(model_with_external_data("weights"));
+  write_weights(blobs);
+  const ModelFile snapshot(weighted_model());
+  std::filesystem::create_symlink(blobs.path(), snapshot.folder() / "link.onnx");
+  EXPECT_EQ(error_of(snapshot.folder() / "link.onnx"), "");
+  std::filesystem::create_symlink(blobs.folder() / "weights", snapshot.folder() / "weights");
+  EXPECT_EQ(error_of(snapshot.folder() / "link.onnx"), "");
+}
+
+TEST(ExternalData, IsNotTakenFromAnLfsPointer) {
+  const ModelFile file(model_with_external_data("weights"));
+  std::ofstream(file.folder() / "weights") << "version https://git-lfs.github.com/spec/v1";
+  EXPECT_THAT(error_of(file.path()), HasSubstr("git lfs pull"));
 }
 
 TEST(ExternalData, MustLieWithinItsFile) {

@@ -65,6 +65,31 @@ int64_t flops_of(const Program& program) {
   return flops;
 }
 
+constexpr const char* to_last = "Transpose<perm=[0,2,3,1]>";
+constexpr const char* to_first = "Transpose<perm=[0,3,1,2]>";
+
+TEST(CancelTransposes, GivesTheStepsOfTheSameModelWithChannelsFirst) {
+  const Program converted = program_of(model(fmt::format(
+      "c = Conv(x, w)  t = {0}(c)  a = Add(t, b)  r = Relu(a)  f = {1}(r)  e = Conv(f, v)  g = {0}(e)  h = Add(g, r)"
+      "m = ReduceMean<axes=[1,2]>(h)  n = {1}(m)  o = Conv(n, u)  p = {0}(o)  q = Mul(h, p)  k = {1}(q)  y = Conv(k, "
+      "u)",
+      to_last, to_first)));
+  const Program plain = program_of(model(
+      "c = Conv(x, w, b)  r = Relu(c)  e = Conv(r, v)  h = Add(e, r)  m = ReduceMean<axes=[2,3]>(h)  o = Conv(m, u)"
+      "q = Mul(h, o)  y = Conv(q, u)"));
+  EXPECT_EQ(converted.steps.size(), plain.steps.size());
+  for (const Step& step : converted.steps) EXPECT_THAT(operators_of(step), testing::Not(Contains("Transpose")));
+}
+
+TEST(CancelTransposes, KeepsTheMeaningOfJoinsAndOfValuesThatLeaveTheRegion) {
+  for (const int axis : {0, 1, 2, 3}) {
+    Snippet snippet = model(fmt::format("t = {}(x)  z = Relu(t)  j = Concat<axis={}>(z, k, t)  f = {}(j)  y = Neg(f)",
+                                        to_last, axis, to_first));
+    snippet.initializers.emplace_back("k", random_floats({1, 5, 6, 8}, 9));
+    program_of(snippet, "y z");
+  }
+}
+
 /// `big` is `x` at twice its size. One 1x1 convolution of `x` takes `unit` operations.
 Snippet upsampled(const std::string& nodes) {
   Snippet snippet = model("big = Resize(x, , twice)  " + nodes);

@@ -159,7 +159,7 @@ TEST(Cast, TruncatesAndSaturates) {
   EXPECT_TRUE(gives({19, "y = Cast<to=3, saturate=0>(x)", inputs}, array_of(int8, {4}, {-1, 0, 0, 127})));
   EXPECT_TRUE(gives({13, "y = Cast<to=9>(x)", inputs}, array_of(boolean, {4}, {1, 0, 1, 1})));
   EXPECT_TRUE(gives({15, "y = CastLike(x, like)", inputs}, integers({-1, 0, 0, 300})));
-  EXPECT_TRUE(is_refused({13, "y = Cast<to=10>(x)", inputs}, "float16 is not supported"));
+  EXPECT_TRUE(is_refused({13, "y = Cast<to=16>(x)", inputs}, "bfloat16 is not supported"));
 }
 
 }  // namespace

@@ -71,15 +71,19 @@ TEST(Softmax, DoesNotOverflow) {
   EXPECT_TRUE(gives({13, "y = LogSoftmax(x)", inputs}, floats({-ln2, -ln2, -1000 - ln2})));
 }
 
-TEST(BatchNormalization, FoldsToOneStageAndRefusesTraining) {
+TEST(BatchNormalization, FoldsToOneStageUnlessItMeasuresTheBatch) {
   const NamedArrays inputs = {{"x", counting({1, 2, 2})}};
   const NamedArrays statistics = {
       {"s", floats({2, 9})}, {"b", floats({10, 20})}, {"m", floats({1, 2})}, {"v", floats({3, 8})}};
   const Snippet inference{15, "y = BatchNormalization<epsilon=1.0, momentum=0.5>(x, s, b, m, v)", inputs, statistics};
   EXPECT_TRUE(gives(inference, floats({1, 2, 2}, {9, 10, 20, 23})));
   EXPECT_EQ(inference.graph().constants.size(), 2);
-  EXPECT_TRUE(
-      is_refused({15, "y = BatchNormalization<training_mode=1>(x, s, b, m, v)", inputs, statistics}, "training"));
+  const char* const training =
+      "y, p, q = BatchNormalization<training_mode=1, epsilon=0.0, momentum=0.5>(x, s, b, m, v)";
+  const std::vector<Array> measured = Snippet{15, training, inputs, statistics}.outputs("y p q");
+  EXPECT_TRUE(is_close(measured[0], floats({1, 2, 2}, {8, 12, 11, 29})));
+  EXPECT_TRUE(is_close(measured[1], floats({0.75, 2.25})));
+  EXPECT_TRUE(is_close(measured[2], floats({1.625, 4.125})));
   EXPECT_TRUE(is_refused({9, "y, a, c, d, e = BatchNormalization(x, s, b, m, v)", inputs, statistics}, "training"));
   EXPECT_TRUE(
       is_refused({15, "y = BatchNormalization(x, x, b, m, v)", inputs, statistics}, "does not match the channels"));
@@ -89,6 +93,11 @@ TEST(BatchNormalization, HasStatisticsForEachPixelInOpset7) {
   const NamedArrays inputs = {{"x", floats({1, 1, 2}, {3, 10})}, {"p", floats({1, 2}, {1, 4})}};
   EXPECT_TRUE(
       gives({7, "y = BatchNormalization<spatial=0, epsilon=0.0>(x, p, p, p, p)", inputs}, floats({1, 1, 2}, {3, 16})));
+}
+
+TEST(Normalization, KeepsThePrecisionOfFloat64) {
+  const NamedArrays inputs = {{"x", array_of(float64, {2}, {1e8, 1e8 + 1})}, {"s", array_of(float64, {2}, {1, 1})}};
+  EXPECT_TRUE(gives({17, "y = LayerNormalization<epsilon=0.0>(x, s)", inputs}, array_of(float64, {2}, {-1, 1})));
 }
 
 TEST(Normalization, StandardizesTheRightBlocks) {

@@ -81,7 +81,7 @@ TEST(Resize, CropsAndExtrapolates) {
   const NamedArrays inputs = {
       {"x", counting({5})}, {"roi", floats({0.375, 1.125})}, {"n", integers({4})}, {"s", floats({2})}};
   EXPECT_TRUE(gives({13, node + "(x, roi, , n)", inputs}, floats({1.5, 2.5, 3.5, 9})));
-  EXPECT_TRUE(is_refused({13, node + "(x, roi, s)", inputs}, "with scales is not supported"));
+  EXPECT_TRUE(is_refused({13, node + "(x, roi, s)", inputs}, "give sizes instead"));
 }
 
 TEST(Resize, OlderFormsAreAsymmetric) {
@@ -102,7 +102,12 @@ TEST(Resize, RefusesImpossibleRequests) {
   EXPECT_TRUE(is_refused(scale_ramp(R"(mode="nearest")", 2, 1e30), "would be resized to"));
   const NamedArrays inputs = {{"x", integers({1, 2})}, {"s", floats({2})}, {"n", integers({4})}};
   EXPECT_TRUE(is_refused({13, "y = Resize(x, , s, n)", inputs}, "exactly one of scales and sizes"));
-  EXPECT_TRUE(is_refused({13, R"(y = Resize<mode="linear">(x, , s))", inputs}, "cast it to float32"));
+  EXPECT_TRUE(is_refused(scale_ramp(R"(coordinate_transformation_mode="align_corners")", 7, 0.5), "runtimes disagree"));
+}
+
+TEST(Resize, RoundsInterpolatedIntegers) {
+  const NamedArrays inputs = {{"x", array_of(uint8, {2}, {0, 3})}, {"s", floats({2})}};
+  EXPECT_TRUE(gives({13, R"(y = Resize<mode="linear">(x, , s))", inputs}, array_of(uint8, {4}, {0, 1, 2, 3})));
 }
 
 }  // namespace

@@ -18,6 +18,10 @@ onnx::ModelProto parse_model(int64_t opset, const std::string& graph, const Name
   onnx::ModelProto model;
   const auto status = onnx::OnnxParser::Parse(model, text.c_str());
   ensure(status.IsOK(), status.ErrorMessage());
+  // The parser takes no gap at the start of a list.
+  for (onnx::NodeProto& node : *model.mutable_graph()->mutable_node()) {
+    if (node.input_size() > 0 && node.input(0) == "left_out") node.set_input(0, "");
+  }
   for (const auto& [name, elements] : initializers) {
     onnx::TensorProto& tensor = *model.mutable_graph()->add_initializer();
     tensor.set_name(name);

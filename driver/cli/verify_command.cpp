@@ -1,0 +1,171 @@
+#include "driver/cli/verify_command.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+
+#include "driver/cli/difference.h"
+#include "driver/cli/usage_error.h"
+#include "driver/inputs/conversion.h"
+#include "driver/inputs/read_inputs.h"
+#include "graph/onnx/import.h"
+#include "runner/text.h"
+
+namespace kiln::cli {
+namespace {
+
+using Names = std::vector<std::string>;
+using Values = std::map<std::string, Array>;
+
+/// What the nodes up to `last` hand on to the later ones, or give as one of the `outputs`.
+Names values_after(const std::vector<DeclaredNode>& nodes, size_t last, const Names& outputs) {
+  std::set<std::string> needed(outputs.begin(), outputs.end());
+  for (const DeclaredNode& node : nodes | std::views::drop(last + 1))
+    needed.insert(node.inputs.begin(), node.inputs.end());
+  Names names;
+  for (const DeclaredNode& node : nodes | std::views::take(last + 1))
+    std::ranges::copy_if(node.outputs, std::back_inserter(names),
+                         [&](const auto& name) { return needed.contains(name); });
+  return names;
+}
+
+class Verifier {
+ public:
+  explicit Verifier(const VerifyArguments& arguments)
+      : arguments_(arguments), is_module_(is_module(arguments.model.path)) {
+    if (is_module_ && arguments.expected.empty())
+      throw UsageError("a module has no graph to build a reference from", "add --expect FILE, or give the .onnx file");
+    auto [model, given] = load(arguments.model, arguments.inputs);
+    using enum runner::MissingInputs;
+    inputs_ = match_inputs(model->plan().inputs, std::move(given), arguments.expected.empty() ? synthesize : refuse);
+    for (const runtime::Port& port : model->plan().outputs) outputs_.push_back(port.name);
+    actual_ = evaluate(*model);
+  }
+
+  void run(std::ostream& out) {
+    const bool is_given = !arguments_.expected.empty();
+    const Values expected = is_given ? read_expected() : cut_at(outputs_, true);
+    Names inner;
+    for (const auto& [name, value] : expected) {
+      if (!actual_.contains(name)) inner.push_back(name);
+    }
+    if (!inner.empty()) actual_.merge(cut_at(inner, false));
+
+    runner::Table table({{"value"}, {"verdict"}, {"difference"}});
+    for (const auto& [name, value] : expected) {
+      const Difference difference = compare(actual_.at(name), value, tolerance_for(value));
+      table.add_row({name, difference.is_tolerable ? "ok" : "WRONG", difference.description});
+    }
+    for (const std::string& name : outputs_) {
+      if (!expected.contains(name)) table.add_row({name, "not checked", ""});
+    }
+    table.print(out);
+    const Names wrong = mismatches(actual_, expected);
+    if (wrong.empty()) return;
+
+    const std::string cause = fmt::format("{}: '{}' differs from {}", arguments_.model.path.string(), wrong.front(),
+                                          is_given ? "what was expected" : "the reference build's");
+    if (is_module_) throw InputError(cause, "verify the .onnx file to find the node at fault");
+    const bool is_optimised_away = !is_given || !mismatches(actual_, cut_at(wrong, true)).empty();
+    const std::string node = describe(is_optimised_away ? first_to_leave_reference(wrong) : first_to_give(wrong));
+    out << (is_optimised_away ? "first to diverge: " : "first to diverge, of those with an expected value: ")
+        << runner::printable(node) << '\n';
+    throw InputError(fmt::format("{}, first at {}", cause, node),
+                     is_optimised_away
+                         ? "if that node ranks or rounds nearly equal values, this may be harmless; "
+                           "otherwise please report it"
+                         : "Kiln's reference build agrees with Kiln, so check the inputs; to look further "
+                           "back, add earlier values by name to --expect");
+  }
+
+ private:
+  Values evaluate(Runnable& model) const {
+    const std::vector<runner::Tensor> tensors = model.evaluate(inputs_, {});
+    Values values;
+    for (size_t k = 0; k < tensors.size(); ++k) values[model.plan().outputs[k].name] = to_array(tensors[k]);
+    return values;
+  }
+
+  /// Compiles the model again, with these as its outputs. A reference runs here, on the CPU.
+  [[nodiscard]] Values cut_at(const Names& names, bool is_reference) const {
+    const ModelArgument& given = arguments_.model;
+    ModelArgument model = given;
+    if (is_reference) model = {.path = given.path, .shapes = given.shapes, .constants = given.constants};
+    model.is_reference = is_reference;
+    model.outputs = names;
+    model.dump_directory.reset();
+    model.log.is_required = false;
+    model.is_quiet = true;
+    return evaluate(*load(model, arguments_.inputs).model);
+  }
+
+  /// Those without a name are for the outputs that nothing names, in order.
+  [[nodiscard]] Values read_expected() const {
+    std::vector<runner::InputArgument> files(arguments_.expected.size());
+    std::ranges::transform(arguments_.expected, files.begin(), runner::parse_input_argument);
+    std::vector<runner::GivenTensor> tensors = read_inputs(files, {}, [] { return std::vector<ExpectedInput>(); });
+    std::ranges::stable_partition(tensors, [](const runner::GivenTensor& each) { return !each.name.empty(); });
+    Values expected;
+    for (const auto& [name, source, tensor] : tensors) {
+      const auto output = std::ranges::find_if(outputs_, [&, &wanted = name](const std::string& each) {
+        return wanted.empty() ? !expected.contains(each) : each == wanted;
+      });
+      if (output == outputs_.end() && (name.empty() || is_module_)) {
+        throw InputError(fmt::format("{}: the model has no output for it", source),
+                         "the outputs are " + runner::join(outputs_, ", "));
+      }
+      if (!expected.emplace(name.empty() ? *output : name, to_array(tensor)).second)
+        throw InputError(fmt::format("{}: '{}' is expected twice", source, name), "give each value once");
+    }
+    if (expected.empty()) throw InputError("the files of --expect hold no tensor", "save the outputs in them");
+    return expected;
+  }
+
+  [[nodiscard]] double tolerance_for(const Array& value) const {
+    const bool is_half = value.type() == float16 || arguments_.model.prefers_half.value_or(false);
+    return arguments_.tolerance.value_or(!value.type().is_float() ? 0 : is_half ? 2e-2 : 1e-3);
+  }
+
+  [[nodiscard]] Names mismatches(const Values& actual, const Values& expected) const {
+    Names wrong;
+    for (const auto& [name, value] : expected) {
+      if (!compare(actual.at(name), value, tolerance_for(value)).is_tolerable) wrong.push_back(name);
+    }
+    return wrong;
+  }
+
+  /// A value that no node gives is an input or a constant.
+  [[nodiscard]] Origin first_to_give(const Names& wrong) const {
+    for (const DeclaredNode& node : declared_nodes(arguments_.model.path, wrong)) {
+      if (std::ranges::find_first_of(node.outputs, wrong) != node.outputs.end()) return node.origin;
+    }
+    return {wrong.front(), "an input"};
+  }
+
+  /// Bisects by cutting the graph. Making every value an output instead would undo the fusions that may be at fault.
+  [[nodiscard]] Origin first_to_leave_reference(const Names& wrong) const {
+    const std::vector<DeclaredNode> nodes = declared_nodes(arguments_.model.path, wrong);
+    if (nodes.empty()) return first_to_give(wrong);
+    const auto agrees_after = [&](size_t last) {
+      const Names names = values_after(nodes, last, wrong);
+      return mismatches(cut_at(names, false), cut_at(names, true)).empty();
+    };
+    const auto candidates = std::views::iota(size_t{0}, nodes.size() - 1);
+    return nodes[std::ranges::partition_point(candidates, agrees_after) - candidates.begin()].origin;
+  }
+
+  const VerifyArguments& arguments_;
+  bool is_module_;
+  std::vector<runner::Tensor> inputs_;
+  Names outputs_;
+  Values actual_;
+};
+
+}  // namespace
+
+void verify_command(const VerifyArguments& arguments, std::ostream& out) { Verifier(arguments).run(out); }
+
+}  // namespace kiln::cli

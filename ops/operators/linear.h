@@ -1,0 +1,14 @@
+// What the variants of Conv share.
+#pragma once
+
+#include "ops/call.h"
+
+namespace kiln {
+
+/// Reads the window and the groups from the attributes, and checks the operands against them.
+Convolution read_convolution(Call& call, const Tensor& x, const Tensor& weights);
+
+/// Adds the input at `position`, if there is one, to each channel.
+Tensor with_bias(Call& call, const Tensor& sum, size_t position);
+
+}  // namespace kiln

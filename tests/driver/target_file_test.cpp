@@ -1,0 +1,37 @@
+#include "driver/cli/target_file.h"
+
+#include <gmock/gmock.h>
+
+#include "tests/support/reference_run.h"
+
+namespace kiln::cli {
+namespace {
+
+TEST(TargetFile, TakesAByteOrderMarkWindowsLinesAndComments) {
+  const Target target = parse_target_file(
+      "\xef\xbb\xbf// A small board.\r\n{\"version\": 1, \"cpu\": \"x86-64-v2\", /* Shared. */\r\n"
+      " \"l2_bytes\": 65536.0, \"gpu\": \"intel-gpu\", \"compute_units\": 12}\r\n");
+  EXPECT_EQ(target.vector_bytes, 16);
+  EXPECT_EQ(target.l2_bytes, 65536);
+  EXPECT_EQ(target.gpu.value_or(Gpu()).sub_group, 16);
+  EXPECT_EQ(target.gpu.value_or(Gpu()).compute_units, 12);
+}
+
+TEST(TargetFile, IgnoresNothing) {
+  for (const auto& [text, words] :
+       std::vector<std::pair<std::string, std::string>>{{"", "not valid JSON"},
+                                                        {"[]", "not a JSON object"},
+                                                        {R"({"version": 2})", "update Kiln"},
+                                                        {R"({"cpu": "mali"})", "one of the CPUs"},
+                                                        {R"({"gpu": "cuda:sm_1"})", "one of the GPUs"},
+                                                        {R"({"l2_bytes": "1M"})", "whole number"},
+                                                        {R"({"l2_bytes": 1e400})", "not valid JSON"},
+                                                        {R"({"cpu": "host", "cpu": "host"})", "twice"},
+                                                        {R"({"cpu": [[]]})", "nested"},
+                                                        {R"({"compute_units": 4})", "does not belong"}}) {
+    EXPECT_THAT(test::input_error_of([&, &file = text] { parse_target_file(file); }), testing::HasSubstr(words));
+  }
+}
+
+}  // namespace
+}  // namespace kiln::cli
