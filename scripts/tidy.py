@@ -18,10 +18,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "kiln/tidy"
+HOME = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "kiln"
+CACHE = HOME / "tidy"
 
 # The build reports the compiler's warnings; with -Werror among the flags, Clang's different ones would show up here.
-TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-Wno-error", "--extra-arg=-w"]
+# .ci/run installs the program.
+TIDY = [str(HOME / "clang-tidy/bin/clang-tidy"), "--quiet", "--extra-arg=-Wno-error", "--extra-arg=-w"]
 
 
 @dataclass(frozen=True)
