@@ -1,7 +1,6 @@
 """Measures how the time and memory of `kiln compile` grow with a graph's nodes, for several shapes of graph."""
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -81,7 +80,7 @@ def seconds_and_mebibytes(nodes: list[Any], target: str) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         model, usage = Path(folder, "model.onnx"), Path(folder, "usage")
         save(nodes, model)
-        command = [KILN, "compile", str(model), "--target", target, "-o", os.path.join(folder, "model.kiln")]
+        command = [KILN, "compile", str(model), "--target", target, "-o", f"{folder}/model.kiln"]
         start = time.perf_counter()
         status = subprocess.run(
             ["/usr/bin/time", "-f", "%M", "-o", str(usage), *command], stdout=subprocess.DEVNULL, check=False
