@@ -141,9 +141,11 @@ class Kiln:
     def footprint(self) -> Footprint:
         """Of the whole `kiln-run` process."""
         command = ["/usr/bin/time", "--format=%M", Path(KILN).with_name("kiln-run"), "run", *self.arguments]
-        start = time.perf_counter()
-        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True)
-        return Footprint(1e3 * (time.perf_counter() - start), int(done.stderr.split()[-1]) / 1024)
+        with tempfile.TemporaryDirectory() as folder:
+            words = [*map(str, command), "--output-dir", folder]
+            start = time.perf_counter()
+            done = subprocess.run(words, capture_output=True, text=True, check=True)
+            return Footprint(1e3 * (time.perf_counter() - start), int(done.stderr.split()[-1]) / 1024)
 
     def layers(self) -> list[Layer]:
         return [Layer(step["nodes"], step["implementation"], step["median_ms"]) for step in self._profile()["steps"]]

@@ -80,11 +80,12 @@ Expr Call::scalar_input(size_t position, Type type) {
 }
 
 std::vector<Expr> Call::list_input(size_t position) {
-  constexpr int64_t most_entries = int64_t{1} << 20;
+  constexpr int64_t most_entries = 4096;  // Each becomes an expression. Only Split has more than a tensor has axes.
   const Tensor value = input(position, Types::indices);
   expect(value.rank() <= 1, "input {} is {}, but must be a list", position, describe(value));
   const int64_t length = fixed_extent(volume(value.shape()));
-  expect(length <= most_entries, "input {} is {}, which is too long for a list", position, describe(value));
+  expect(length <= most_entries, "input {} is {}, and the limit for a list is {}", position, describe(value),
+         most_entries);
   std::vector<Expr> elements;
   elements.reserve(length);
   for (int64_t k = 0; k < length; ++k) {

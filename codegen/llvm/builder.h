@@ -83,10 +83,12 @@ class Builder : public llvm::IRBuilder<> {
     return type.is_vector() ? llvm::FixedVectorType::get(element, type.lanes) : element;
   }
 
-  llvm::BasicBlock* new_block(const llvm::Twine& name) { return llvm::BasicBlock::Create(getContext(), name); }
+  llvm::BasicBlock* new_block(const llvm::Twine& name) {
+    return llvm::BasicBlock::Create(getContext(), name, &function());
+  }
 
   void continue_in(llvm::BasicBlock* block) {
-    block->insertInto(&function());
+    if (block != &function().back()) block->moveAfter(&function().back());
     SetInsertPoint(block);
   }
 };

@@ -71,17 +71,17 @@ void check_shape(std::span<const int64_t> extents) {
 }
 
 Shape checked_shape(Call& call, const std::vector<Expr>& sizes) {
+  Integers fixed(sizes.size());
+  std::ranges::transform(sizes, fixed.begin(), [](const Expr& size) { return size.as_integer().value_or(1); });
+  check_shape(fixed);
   Shape shape;
-  Integers fixed;
   Expr is_natural = truth(true);
   Expr fits = truth(true);
   for (const Expr& size : sizes) {
     shape.push_back(as_extent(size));
-    fixed.push_back(size.as_integer().value_or(1));
     is_natural = is_natural && 0 <= size;
     fits = fits && size <= shape.back().range().max;
   }
-  check_shape(fixed);
   expect(call, is_natural, "the shape {} has a negative dimension", describe(sizes));
   call.require(fits, fmt::format("the shape {} has a dimension beyond the limit of 2^30", describe(sizes)),
                "check the values that it is computed from");

@@ -103,6 +103,11 @@ TEST(Limits, CountInputsLoopsAndMemory) {
   EXPECT_THAT(error_of(parse_model(13, "(float[100000,100000] x) => (float y) { y = Shape(x) }")), HasSubstr("32 GiB"));
 }
 
+TEST(Limits, StopAListThatIsFarLongerThanAShape) {
+  EXPECT_THAT(error_of(parse_model(13, "(int64[1048575] x) => (float y) { y = ConstantOfShape(x) }")),
+              HasSubstr("the limit for a list is 4096"));
+}
+
 TEST(Limits, LeaveLongFoldingToKernels) {
   const Snippet snippet{
       13, "a = Expand(one, size)  y = MatMul(a, a)", {}, {{"one", floats({1})}, {"size", integers({400, 400})}}};

@@ -11,9 +11,13 @@ std::atomic<int64_t> allocations = 0;
 
 int64_t kiln::fixture::allocation_count() { return allocations; }
 
-void* operator new(size_t bytes) {
+void* operator new(size_t bytes, const std::nothrow_t&) noexcept {
   ++allocations;
-  void* const memory = std::malloc(std::max<size_t>(bytes, 1));
+  return std::malloc(std::max<size_t>(bytes, 1));
+}
+
+void* operator new(size_t bytes) {
+  void* const memory = operator new(bytes, std::nothrow);
   if (memory == nullptr) throw std::bad_alloc();
   return memory;
 }
