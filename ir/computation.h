@@ -29,6 +29,7 @@ struct Computation {
   Bindings bindings;               ///< Of the output and of every input. A bound stage is read, not computed.
   std::vector<Tensor> parameters;  ///< The bindings' buffers, in the order that the kernel takes them.
   std::optional<Kernel> team;      ///< If `output` is a routine's: one of its kernels, in place of a schedule.
+  Tensor restated;  ///< If a scheduler has replaced `output`: the original, by which other kernels know it.
 };
 
 /// `expr`, reading the buffers of bound tensors.

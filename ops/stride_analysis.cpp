@@ -50,6 +50,7 @@ Work OutputNest::terms(const Tensor& total) const {
 void OutputNest::set_output(const Tensor& output) {
   computation_.bindings.emplace(output, computation_.bindings.at(computation_.output));
   computation_.bindings.erase(computation_.output);
+  if (!computation_.restated.defined()) computation_.restated = computation_.output;
   computation_.output = output;
   loops = output.stage().axes;
   for (size_t d = 0; d < loops.size(); ++d) {

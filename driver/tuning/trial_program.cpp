@@ -60,6 +60,7 @@ class TrialMaker {
                                      result_home.offset + margin_elements * result.type().bytes()};
     for (const Computation& kernel : kernels) {
       if (!homes_.contains(kernel.output)) homes_[kernel.output] = allocate(kernel.parameters.front());
+      if (kernel.restated.defined()) homes_[kernel.restated] = homes_.at(kernel.output);
     }
     for_each_operand(kernels, [&](const Tensor& tensor, const Binding& binding) {
       if (!tensor.is_placeholder() || layer_.constants().contains(tensor)) provide_constant(tensor, binding);
@@ -138,8 +139,11 @@ class TrialMaker {
     const Range terms = volume(define(*primitive).reduction().extents).range();
     const double scale = 3 / std::sqrt(static_cast<double>(terms.max));
     TensorMap stand_ins;
-    for (const Tensor& part : network_of({tensor}))
+    for (const Tensor& part : network_of({tensor})) {
+      if (part.is_placeholder() && !layer_.constants().contains(part))
+        fail_internally("no kernel of the trial computes " + tensor.name());
       stand_ins[part] = part.is_placeholder() ? made_up(part, seed_of(part), scale) : replace_inputs(part, stand_ins);
+    }
     add_helper(stand_ins.at(tensor), binding, homes_[tensor] = allocate(binding.buffer));
   }
 

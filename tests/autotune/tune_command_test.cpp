@@ -112,6 +112,16 @@ TEST_F(TuneCommandTest, TunesTimesTheWholeModelAndCompilesWhatItKept) {
   EXPECT_EQ((*tuned)["knobs"], nlohmann::json(slowest.knobs));
 }
 
+TEST_F(TuneCommandTest, FindsRightTheSchedulesThatRearrangeTheirInputFirst) {
+  use({17, "y = Conv(x, w)", {{"x", Array(float32, {1, 3, 8, 8})}}, {{"w", test::random_floats({8, 3, 3, 3}, 1)}}});
+  ASSERT_THAT(shell(fmt::format(R"({} & search=$!
+        until grep -qs '"winograd"' log.jsonl || ! kill -0 $search; do sleep 0.02; done
+        kill $search; wait $search; grep -c '"winograd"' log.jsonl)",
+                                tuning)),
+              ends_with_status(0));
+  for (const Record& trial : records(Record::Kind::trial)) EXPECT_TRUE(has_time(trial.outcome)) << trial.detail;
+}
+
 TEST_F(TuneCommandTest, ResumesAfterBeingKilledOrInterrupted) {
   use(test::one_convolution());
   ASSERT_THAT(signal_a_search("KILL"), ends_with_status(128 + 9));
