@@ -1,9 +1,15 @@
 # Packages that several folders share. A package that one folder uses is found in that folder.
 
+include(${CMAKE_CURRENT_LIST_DIR}/HeaderPackage.cmake)
+
 find_package(Threads REQUIRED)
+kiln_header_package(json nlohmann/json.hpp nlohmann-json3-dev)
+kiln_header_package(cli11 CLI/App.hpp libcli11-dev)
+if(NOT KILN_BUILD_COMPILER)
+  return()
+endif()
+
 find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(CLI11 REQUIRED)
 find_package(Protobuf REQUIRED)
 
 # Only the generated schema: the package's checker and shape inference stop at opset 17.

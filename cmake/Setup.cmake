@@ -4,6 +4,7 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+include(GNUInstallDirs)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -11,7 +12,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 find_program(KILN_CCACHE ccache)
-if(KILN_CCACHE)
+if(KILN_CCACHE AND NOT CMAKE_CROSSCOMPILING)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${KILN_CCACHE})
 endif()
 
@@ -36,6 +37,13 @@ function(kiln_precompile_if_sanitized target)
     list(TRANSFORM headers REPLACE "(.+)" "$<$<COMPILE_LANGUAGE:CXX>:<\\1$<ANGLE-R>>")
     target_precompile_headers(${target} PRIVATE ${headers})
   endif()
+endfunction()
+
+# Installs a program, with its completion.
+function(kiln_install_program name component)
+  install(TARGETS ${name} COMPONENT ${component})
+  install(FILES ${PROJECT_SOURCE_DIR}/scripts/completion.bash RENAME ${name}
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT ${component})
 endfunction()
 
 # Makes kiln_NAME from every source file under the current folder, except those named *main.cpp.

@@ -5,7 +5,10 @@ find_library(KILN_EXIF exif REQUIRED)
 
 kiln_library(driver
   PUBLIC kiln_ir kiln_passes kiln_ops kiln_graph kiln_codegen kiln_runner kiln_autotune
-  PRIVATE fmt::fmt nlohmann_json::nlohmann_json onnx_schema ${KILN_ZIP} ${KILN_STB} ${KILN_EXIF})
+  PRIVATE fmt::fmt json onnx_schema ${KILN_ZIP} ${KILN_STB} ${KILN_EXIF})
 
 add_executable(kiln cli/main.cpp)
 target_link_libraries(kiln PRIVATE kiln_driver)
+kiln_install_program(kiln compiler)
+install(FILES ../README.md ../CHANGELOG.md TYPE DOC COMPONENT compiler)
+install(DIRECTORY ../docs TYPE DOC COMPONENT compiler)

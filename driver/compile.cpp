@@ -152,7 +152,7 @@ void add_cpu_code(std::vector<Kernel> kernels, const CompileOptions& options, Co
   compilation.code = std::move(code.shared_object);
 
   ModuleContents& contents = compilation.contents;
-  contents.architecture = abi::Architecture::x86_64;
+  contents.architecture = target.architecture == "aarch64" ? abi::Architecture::aarch64 : abi::Architecture::x86_64;
   contents.cpu_features = target.features;
   contents.scratch_bytes = code.scratch_bytes;
   contents.code = compilation.code;

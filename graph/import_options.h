@@ -22,8 +22,12 @@ struct ImportOptions {
   std::map<std::string, Array> constants;              ///< From `--const`. These stop being inputs.
 
   /// The tensors of the run that this compilation is for. They fix open dimensions. One whose values decide a shape
-  /// or an axis is taken as a constant, but stays among the module's inputs, so the caller passes all of them.
+  /// or an axis is frozen: taken as a constant.
   std::vector<GivenInput> samples;
+
+  /// A module that serves one run keeps its frozen inputs, so that the caller passes all the samples. One that is
+  /// stored must not, or it would take other values and ignore them.
+  bool drops_frozen_inputs = false;
 
   std::vector<std::string> outputs;  ///< From `--outputs`. Values that replace the model's own outputs.
 

@@ -50,4 +50,8 @@ Target x86_64_level(int level) {
   return target;
 }
 
+Target aarch64_target() {
+  return {.name = "aarch64", .architecture = "aarch64", .features = {"neon"}, .vector_registers = 32, .has_fma = true};
+}
+
 }  // namespace kiln

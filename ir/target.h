@@ -30,7 +30,7 @@ Gpu typical_gpu(GpuFamily family);
 /// The machine that schedules and code are made for. Defaults for knobs follow from these numbers alone.
 struct Target {
   std::string name;                   ///< As the user would write it, such as "x86-64-v3".
-  std::string architecture;           ///< "x86_64".
+  std::string architecture;           ///< "x86_64" or "aarch64".
   std::string tune_cpu = "generic";   ///< LLVM's name for the core whose timings to assume. It adds no instructions.
   std::vector<std::string> features;  ///< Every instruction set that code may use, in LLVM's spelling.
   int64_t vector_bytes = 16;
@@ -39,7 +39,9 @@ struct Target {
   bool has_fma = false;
   int64_t l1_bytes = int64_t{32} << 10;   ///< Data cache of one core.
   int64_t l2_bytes = int64_t{256} << 10;  ///< One core's share.
+  int64_t cores = 0;                      ///< That are worth a thread; 0 if the target does not say.
   int64_t threads = 1;
+  bool is_host = false;  ///< The CPU is the very one that is compiling.
   bool allows_winograd = true;
   std::optional<Gpu> gpu;  ///< Schedules are for this device if it is set, so steps that stay on the CPU see none.
 
@@ -48,5 +50,8 @@ struct Target {
 
 /// The x86-64 psABI's levels 2 (SSE4.2), 3 (AVX2) and 4 (AVX-512), with caches typical of each.
 Target x86_64_level(int level);
+
+/// Armv8.0 with NEON, which every 64-bit Arm board has.
+Target aarch64_target();
 
 }  // namespace kiln

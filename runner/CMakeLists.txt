@@ -1,7 +1,8 @@
-kiln_library(runner PUBLIC kiln_runtime CLI11::CLI11 PRIVATE nlohmann_json::nlohmann_json)
+kiln_library(runner PUBLIC kiln_runtime cli11 PRIVATE json)
 
 add_executable(kiln-run main.cpp)
 target_link_libraries(kiln-run PRIVATE kiln_runner)
+kiln_install_program(kiln-run runtime)
 
 # kiln-run is to stay under 1 MiB, and most of it is these files' options, JSON and HTML, where speed is of no use.
 file(GLOB pages CONFIGURE_DEPENDS report/*.cpp)

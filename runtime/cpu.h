@@ -35,8 +35,15 @@ CacheSizes host_cache_sizes();
 /// The numbers of the hardware threads in the calling thread's affinity mask. Never empty.
 std::vector<int> allowed_processors();
 
-/// The number of cores that the process may run on. Hardware threads of one core count once, because they share its
+/// How many cores the process's control groups let it keep busy; a huge number if they set no limit. `root` stands in
+/// front of /sys and /proc, and is empty outside tests.
+int cores_in_quota(const std::string& root);
+
+/// The big cores among `processors`, up to the quota. Hardware threads of one core count once, because they share its
 /// vector units.
+int useful_cores(const std::string& root, const std::vector<int>& processors);
+
+/// The useful cores that the calling thread may run on.
 int default_thread_count();
 
 }  // namespace kiln::runtime

@@ -14,6 +14,8 @@
 extern "C" {
 #endif
 
+#pragma GCC visibility push(default)
+
 /// After any status but `KILN_OK`, `kiln_last_error` gives the cause and a remedy.
 typedef enum kiln_status {
   KILN_OK = 0,
@@ -87,7 +89,7 @@ typedef struct kiln_load_options {
 /// How to make a session. Start from `KILN_SESSION_OPTIONS_INIT`, for the same reasons.
 typedef struct kiln_session_options {
   size_t size;  ///< `sizeof(kiln_session_options)`.
-  int threads;  ///< Including the calling thread. 0 means one for each core that the process may run on.
+  int threads;  ///< As for `kiln_session_create`.
   /// The most bytes that tensors with no useful bound may take together. 0 means half of the machine's memory. A run
   /// that needs more fails with `KILN_OUT_OF_RESOURCES`, and the session stays usable.
   size_t memory_limit;
@@ -139,7 +141,8 @@ const kiln_tensor_info* kiln_model_input(const kiln_model* model, size_t index);
 /// A `KILN_UNBOUNDED` one needs 0 bytes, and has -1 for each dimension with no bound.
 const kiln_tensor_info* kiln_model_output(const kiln_model* model, size_t index);
 
-/// `threads` includes the calling thread. 0 means one for each core that the process may run on.
+/// `threads` includes the calling thread. 0 means one for each big core that the process may run on, or fewer if its
+/// control group has a smaller CPU quota.
 kiln_status kiln_session_create(const kiln_model* model, int threads, kiln_session** session);
 
 /// The same with options, which may be null.
@@ -158,6 +161,8 @@ kiln_status kiln_session_run(kiln_session* session, const kiln_input* inputs, si
 /// The actual shape, size and address of an output after a successful run, valid until the next run begins. Null if
 /// `index` is out of range.
 const kiln_tensor_info* kiln_session_output(const kiln_session* session, size_t index);
+
+#pragma GCC visibility pop
 
 #ifdef __cplusplus
 }

@@ -2,7 +2,8 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/mman.h>
+#include <linux/memfd.h>
+#include <sys/syscall.h>
 
 #include <cerrno>
 
@@ -13,6 +14,9 @@ namespace {
 
 std::string path_of(const Descriptor& file) { return "/proc/self/fd/" + std::to_string(file.number()); }
 
+/// glibc has a function for this only from 2.27.
+int create_memory_file(const char* name) { return static_cast<int>(syscall(SYS_memfd_create, name, MFD_CLOEXEC)); }
+
 bool is_loaded(const std::string& path) {
   void* const handle = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
   if (handle != nullptr) dlclose(handle);
@@ -21,7 +25,7 @@ bool is_loaded(const std::string& path) {
 
 }  // namespace
 
-SharedObject::SharedObject(const std::byte* data, size_t bytes) : file_(memfd_create("kiln-kernels", MFD_CLOEXEC)) {
+SharedObject::SharedObject(const std::byte* data, size_t bytes) : file_(create_memory_file("kiln-kernels")) {
   // Other code in the process may have loaded a library by the same path and closed its descriptor. The dynamic linker
   // would answer with that library, so move on to a number that it does not know.
   while (file_.is_open() && is_loaded(path_of(file_))) {

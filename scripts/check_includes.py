@@ -16,6 +16,7 @@ LIBRARIES = {
     "libexif": ("libexif/",),
     "libzip": ("zip.h",),
     "LLVM": ("llvm/", "llvm-c/", "lld/"),
+    "nanobind": ("nanobind/",),
     "OpenCL": ("CL/",),
     "protobuf": ("google/", "onnx/"),
     "stb": ("stb/",),
@@ -33,13 +34,14 @@ ALLOWED = {
     "runner": {"runtime", "CLI11", "JSON"},
     "autotune": {"ir", "passes", "ops", "codegen", "runtime", "runner", "fmt", "JSON", "XGBoost"},
     "driver": {"ir", "passes", "ops", "graph", "codegen", "runtime", "runner", "autotune", *LIBRARIES},
+    "python_stub": {"runtime/kiln.h", "nanobind"},
 }
-UNRESTRICTED = {"tests", "bench"}
+UNRESTRICTED = {"tests", "bench", "examples"}
 
 # Any other folder in angle brackets is a library that has yet to be listed above.
 SYSTEM_FOLDERS = {"sys", "linux", "asm"}
 
-INCLUDE = re.compile(r'\s*#\s*include\s*(?P<quote>[<"])(?P<header>[^>"]+)')
+INCLUDE = re.compile(r'\s*#\s*include\s*(?P<quote>[<"])(?P<header>[^>"{]+)[>"]')  # Not a generator's "{name}.h".
 
 
 def owner(header: str, *, quoted: bool) -> str | None:

@@ -25,6 +25,7 @@ struct Architecture {
 
 constexpr std::array architectures = {
     Architecture{"x86_64", "x86_64-unknown-linux-gnu", "x86-64", "avx512bw"},
+    Architecture{"aarch64", "aarch64-unknown-linux-gnu", "generic", "sve"},
 };
 
 void initialise_llvm() {
@@ -32,6 +33,10 @@ void initialise_llvm() {
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
   LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
 }
 
 const Architecture& architecture_of(const Target& target) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "driver/cli/application_folder.h"
 #include "driver/cli/inspect.h"
 #include "driver/cli/top.h"
 #include "driver/cli/usage_error.h"
@@ -80,7 +81,9 @@ void compile_command(const Arguments& arguments) {
     throw UsageError(fmt::format("--output: {} is the model itself", arguments.output.string()),
                      "name another file, such as model.kiln");
   }
-  const CompileOptions options = compile_options(arguments.model);
+  CompileOptions options = compile_options(arguments.model);
+  options.import.drops_frozen_inputs = true;
+  read_onnx_inputs(arguments.model, arguments.inputs, options);
   const Compilation compilation = compile_with_notes(arguments.model.path, options);
   write_module(compilation.contents, arguments.output);
   report_written(arguments.output,
@@ -123,7 +126,8 @@ void emit_command(const Arguments& arguments) {
   options.keep_listings = true;
   const Compilation compilation = compile_with_notes(arguments.model.path, options);
   runner::make_directory(arguments.output);
-  std::vector<std::string> names;
+  const std::string model_name = arguments.name.empty() ? c_name(arguments.model.path.stem().string()) : arguments.name;
+  std::vector<std::string> names = write_application_folder(compilation.contents, model_name, arguments.output);
   const auto write = [&](const std::string& name, const auto& content) {
     runner::write_file(arguments.output / name, content);
     names.push_back(name);
@@ -134,7 +138,7 @@ void emit_command(const Arguments& arguments) {
   const auto is_cpu_kernel = [](const ModuleContents::Step& step) {
     return step.kind == abi::StepKind::launch && step.device == abi::Device::cpu;
   };
-  if (names.empty() || std::ranges::any_of(compilation.contents.steps, is_cpu_kernel)) {
+  if (gpu.device == abi::Device::cpu || std::ranges::any_of(compilation.contents.steps, is_cpu_kernel)) {
     write("kernels.o", compilation.listings.object);
     write("kernels.ll", compilation.listings.llvm_ir);
     write("kernels.s", compilation.listings.assembly);

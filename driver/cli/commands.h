@@ -16,6 +16,7 @@ struct Arguments {
   ModelArgument model;
   InputArguments inputs;
   std::filesystem::path output;
+  std::string name;
   runner::RunOptions run;
   runner::BenchOptions bench;
   BoxOptions boxes;

@@ -8,6 +8,8 @@
 #include <map>
 #include <string>
 
+#include "driver/cli/application_folder.h"
+#include "driver/cli/boards.h"
 #include "driver/cli/commands.h"
 #include "driver/cli/log_commands.h"
 #include "driver/cli/targets.h"
@@ -45,7 +47,7 @@ void add_untuned_model(CLI::App& command, ModelArgument& model, const std::strin
   runner::add_threads_option(command, model.threads);
 
   const std::string group = compile_group;
-  add_value(command, "--target", "NAME", "One of " + target_names() + ", or a JSON file (default: host)",
+  add_value(command, "--target", "NAME", "One of " + target_names() + ", a board or a JSON file (default: host)",
             [&](const std::string& text) { model.target = find_or_read_target(text); })
       ->group(group);
   add_value(command, "--precision", "fp32|fp16",
@@ -179,6 +181,7 @@ const char* const any_model = "An ONNX model, or a module from `kiln compile`";
 void add_compile(CLI::App& program, Arguments& arguments) {
   CLI::App& command = *program.add_subcommand("compile", "Compile an ONNX model into one deployable file");
   add_model(command, arguments.model, onnx_model);
+  add_inputs(command, arguments.inputs);
   add_output(command, arguments.output, "FILE", "The module to write");
   command.footer(R"(Examples:
   kiln compile model.onnx -o model.kiln
@@ -249,12 +252,17 @@ void add_inspect(CLI::App& program, Arguments& arguments) {
 }
 
 void add_emit(CLI::App& program, Arguments& arguments) {
-  CLI::App& command = *program.add_subcommand("emit", "Write a model's kernels as source or object code");
+  CLI::App& command = *program.add_subcommand("emit", "Write a C project that embeds a model, and its kernels' code");
   add_model(command, arguments.model, onnx_model);
-  add_output(command, arguments.output, "DIR",
-             "Receives kernels.cl or .cu for a GPU, and kernels.o, .ll, .s and .h for the CPU");
+  add_output(command, arguments.output, "DIR", "Receives the module, C files, a CMake file and kernels.*");
+  add_value(command, "--name", "NAME", "For the files and the function load_NAME (default: the model file's name)",
+            [&](const std::string& text) {
+              if (text.empty() || c_name(text) != text)
+                throw UsageError("--name: it cannot be part of a C name", "use letters, digits and underscores");
+              arguments.name = text;
+            });
   command.footer(R"(Examples:
-  kiln emit model.onnx -o listings --target x86-64-v3
+  kiln emit yolo.onnx -o app --target rk3588 --name detector
   kiln emit model.onnx -o listings --target cuda)");
   command.callback([&] { emit_command(arguments); });
 }
@@ -309,6 +317,16 @@ void add_log(CLI::App& program, LogArguments& arguments) {
   kiln log best board.jsonl -o small.jsonl)");
 }
 
+void add_targets(CLI::App& program, std::string& board) {
+  CLI::App& command = *program.add_subcommand("targets", "List what --target takes, or print a board's target file");
+  command.add_option("BOARD", board, "The board whose file to print");
+  command.footer(R"(Examples:
+  kiln targets
+  kiln targets rk3588 > board.json
+  kiln compile model.onnx --target board.json -o model.kiln)");
+  command.callback([&] { targets_command(board, std::cout); });
+}
+
 int run_program(int argc, const char* const* argv) {
   CLI::App program("Kiln compiles ONNX models to fast native code.", "kiln");
   program.require_subcommand(1);
@@ -330,6 +348,8 @@ Exit status: 0 success, 1 bad input, 2 bad usage, 70 a bug in Kiln.)");
   add_tune(program, tune_arguments);
   LogArguments log_arguments;
   add_log(program, log_arguments);
+  std::string board;
+  add_targets(program, board);
   runner::add_devices_command(program);
   program.add_subcommand("worker", runner::worker_purpose)->callback(runner::supervise_worker);
   try {

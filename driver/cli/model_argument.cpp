@@ -120,7 +120,8 @@ CompileOptions compile_options(const ModelArgument& model) {
     if (!is_quiet) std::cerr << "note: " << runner::printable(note) << '\n';
   };
   if (!model.log.path.empty()) options.log = model.log;
-  options.target.threads = model.threads > 0 ? model.threads : runtime::default_thread_count();
+  options.target.threads = model.threads > 0 ? model.threads : options.target.cores;
+  if (options.target.threads == 0) options.target.threads = runtime::default_thread_count();
   options.target.allows_winograd = !model.avoids_winograd;
   if (model.prefers_half.value_or(false)) {
     if (!options.target.gpu) {

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "codegen/host.h"
 #include "driver/cli/targets.h"
 #include "driver/cli/usage_error.h"
 #include "ir/error.h"
@@ -58,12 +59,20 @@ class Reader {
                      fmt::format("name one of the {} among {}", has_gpu ? "GPUs" : "CPUs", target_names()));
   }
 
+  Target with_named_core(const std::string& key, const Target& target) {
+    const json value = take(key, target.tune_cpu);
+    Target result = with_core(target, value.is_string() ? value.get<std::string>() : "");
+    if (result.tune_cpu == target.tune_cpu || has_known_core(result)) return result;
+    throw InputError(fmt::format("\"{}\" is {}, which is no {} core that Kiln knows", key, value.dump(), target.name),
+                     "spell it as Clang's -mtune does, as in cortex-a76 or gracemont, or leave it out");
+  }
+
   [[nodiscard]] bool has(const std::string& key) const { return object_.contains(key); }
 
   void finish() const {
     if (object_.empty()) return;
     throw InputError(fmt::format("\"{}\" does not belong here", object_.begin().key()),
-                     "the keys are version, cpu, l1_bytes, l2_bytes, gpu, and with a gpu, compute_units");
+                     "the keys are version, cpu, core, cores, l1_bytes, l2_bytes, gpu, and with a gpu, compute_units");
   }
 
  private:
@@ -85,7 +94,8 @@ Target parse_target_file(std::string_view text) {
     throw InputError(fmt::format("it has version {}, but this Kiln reads up to {}", version, format_version),
                      "update Kiln");
 
-  Target target = reader.named_target("cpu", "host", false);
+  Target target = reader.with_named_core("core", reader.named_target("cpu", "host", false));
+  if (reader.has("cores")) target.cores = reader.number("cores", 1, kib, 1);
   target.l1_bytes = reader.number("l1_bytes", 4 * kib, kib * kib, target.l1_bytes);
   target.l2_bytes = reader.number("l2_bytes", 32 * kib, 256 * kib * kib, target.l2_bytes);
   if (reader.has("gpu")) {

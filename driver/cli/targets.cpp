@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "codegen/host.h"
+#include "driver/cli/boards.h"
 #include "driver/cli/target_file.h"
 #include "driver/cli/usage_error.h"
 #include "ir/error.h"
@@ -18,8 +19,8 @@
 namespace kiln::cli {
 namespace {
 
-/// From the least demanding to the most.
-std::vector<Target> levels() { return {x86_64_level(2), x86_64_level(3), x86_64_level(4)}; }
+/// Those of one architecture go from the least demanding to the most.
+std::vector<Target> levels() { return {x86_64_level(2), x86_64_level(3), x86_64_level(4), aarch64_target()}; }
 
 bool runs_on_host(const Target& target) {
   const std::vector<std::string> present = runtime::host_cpu_features();
@@ -31,17 +32,15 @@ Target host_target() {
   std::vector<Target> candidates = levels();
   std::erase_if(candidates, [](const Target& target) { return !runs_on_host(target); });
   if (candidates.empty()) {
-    throw InputError("Kiln has no target for this CPU: it needs x86-64 with at least SSE4.2",
+    throw InputError("Kiln has no target for this CPU: it needs AArch64, or x86-64 with at least SSE4.2",
                      "compile for another machine with --target");
   }
   Target target = candidates.back();
   const runtime::CacheSizes caches = runtime::host_cache_sizes();
   target.l1_bytes = caches.l1_data_bytes;
   target.l2_bytes = caches.l2_bytes;
-  target.tune_cpu = host_cpu_name();
-  if (target.tune_cpu == "znver1" || (target.tune_cpu == "znver4" && target.vector_bytes == 64))
-    target.vector_passes = 2;
-  return target;
+  target.is_host = true;
+  return with_core(target, host_cpu_name());
 }
 
 constexpr auto gpu_families = std::to_array<std::pair<std::string_view, GpuFamily>>({{"opencl", GpuFamily::opencl},
@@ -85,6 +84,22 @@ Target host_with_gpu(std::string_view name, GpuFamily family, int cuda_architect
 
 }  // namespace
 
+Target with_core(Target target, std::string_view core) {
+  // The widest vector of which each of these cores multiplies and adds two in a cycle.
+  constexpr auto narrow_cores = std::to_array<std::pair<std::string_view, int64_t>>({{"cortex-a53", 8},
+                                                                                     {"cortex-a55", 8},
+                                                                                     {"cortex-a57", 8},
+                                                                                     {"cortex-a72", 8},
+                                                                                     {"cortex-a73", 8},
+                                                                                     {"gracemont", 16},
+                                                                                     {"znver1", 16},
+                                                                                     {"znver4", 32}});
+  const auto* found = std::ranges::find(narrow_cores, core, &std::pair<std::string_view, int64_t>::first);
+  target.tune_cpu = core;
+  target.vector_passes = found != narrow_cores.end() && found->second < target.vector_bytes ? 2 : 1;
+  return target;
+}
+
 std::string target_names() {
   std::string names = "host";
   for (const Target& target : levels()) names += ", " + target.name;
@@ -103,10 +118,11 @@ Target find_target(std::string_view name) {
   if (constexpr std::string_view cuda = "cuda:"; name.starts_with(cuda))
     return host_with_gpu(name, GpuFamily::cuda, parse_cuda_architecture(name.substr(cuda.size())));
   throw UsageError(fmt::format("--target: there is no target '{}'", name),
-                   "choose one of " + target_names() + ", or give a JSON file");
+                   "choose one of " + target_names() + ", a board from `kiln targets`, or a JSON file");
 }
 
 Target find_or_read_target(const std::string& argument) {
+  if (const Board* board = find_board(argument)) return parse_target_file(target_file_of(*board));
   if (argument.find_first_of("./") == std::string::npos || argument.starts_with("cuda:")) return find_target(argument);
   const std::vector<std::byte> file = runner::read_file(argument);
   try {

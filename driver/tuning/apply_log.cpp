@@ -25,7 +25,7 @@ std::string quoted(const std::set<std::string>& names) { return fmt::format("'{}
 
 /// Only the host's target says which machine a module is for. Any other takes the log's word.
 std::string choose_device(const LogOptions& options, const std::vector<Record>& records, const Target& target) {
-  if (options.device.empty() && !target.gpu && target.tune_cpu != Target().tune_cpu)
+  if (options.device.empty() && !target.gpu && target.is_host)
     return runner::describe_machine(abi::Device::cpu, "").device();
   std::set<std::string> all;
   std::set<std::string> matching;

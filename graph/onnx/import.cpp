@@ -20,8 +20,9 @@ namespace {
 /// One attempt to define the model, with the samples of the `frozen` inputs taken as constants.
 class Attempt {
  public:
-  Attempt(const std::vector<BoundInput>& inputs, std::set<std::string>& frozen) : inputs_(inputs), frozen_(frozen) {
-    for (const BoundInput& input : inputs_) add_input(input);
+  Attempt(const std::vector<BoundInput>& inputs, std::set<std::string>& frozen, bool drops_frozen)
+      : inputs_(inputs), frozen_(frozen) {
+    for (const BoundInput& input : inputs_) add_input(input, drops_frozen);
   }
 
   /// Nothing if it had to freeze more inputs, in which case another attempt will get further.
@@ -42,13 +43,18 @@ class Attempt {
  private:
   struct InputsFrozen : std::exception {};
 
-  void add_input(const BoundInput& input) {
+  void add_input(const BoundInput& input, bool drops_frozen) {
     Tensor& value = values_[input.name];
     const Tensor given = placeholder("input", input.type, to_shape(input.shape));
     const Source setting = input.sample ? Source::given_settings : Source::settings;
     const Source source = given.element_capacity() <= most_listed_elements ? setting : Source::data;
-    value = input.constant ? builder_.add_constant(*input.constant) : builder_.add_input(input.name, given, source);
-    if (frozen_.contains(input.name)) value = builder_.add_constant(*input.sample);
+    const bool is_frozen = frozen_.contains(input.name);
+    if (input.constant) {
+      value = builder_.add_constant(*input.constant);
+    } else if (!is_frozen || !drops_frozen) {
+      value = builder_.add_input(input.name, given, source);
+    }
+    if (is_frozen) value = builder_.add_constant(*input.sample);
   }
 
   void freeze_inputs_behind(const std::string& what, const Tensor& value) {
@@ -78,7 +84,7 @@ class Attempt {
 };
 
 ImportOptions with_names_spelt_out(const ImportOptions& given) {
-  ImportOptions options{.note = given.note};
+  ImportOptions options{.drops_frozen_inputs = given.drops_frozen_inputs, .note = given.note};
   for (const auto& [name, shape] : given.shapes) options.shapes.emplace(spelt_out(name), shape);
   for (const auto& [name, value] : given.constants) options.constants.emplace(spelt_out(name), value);
   for (const auto& [name, value] : given.samples) options.samples.push_back({spelt_out(name), value});
@@ -117,9 +123,16 @@ Graph import_onnx(const std::filesystem::path& path, const ImportOptions& option
   refuse_unsupported_operators(needed_nodes(model.graph), model.functions);
   const std::vector<BoundInput> inputs = bind_inputs(model.inputs, spelt);
   std::set<std::string> frozen;
-  while (true) {
-    if (std::optional<Graph> graph = Attempt(inputs, frozen).run(model)) return *std::move(graph);
+  std::optional<Graph> graph;
+  while (!graph) graph = Attempt(inputs, frozen, options.drops_frozen_inputs).run(model);
+  if (options.drops_frozen_inputs && options.note) {
+    for (const std::string& name : frozen) {
+      options.note(
+          fmt::format("the values of '{}' decide a shape, so they are compiled in and the module lacks that input",
+                      model.spellings.original(name)));
+    }
   }
+  return *std::move(graph);
 } catch (const InputError& error) {
   throw error.within(path.string());
 }

@@ -1,13 +1,24 @@
 #include "runtime/opencl/devices.h"
 
 #include <algorithm>
-#include <sstream>
 #include <vector>
 
 #include "runtime/error.h"
 
 namespace kiln::runtime::opencl {
 namespace {
+
+/// A string stream would bring the C++ library's locales into a static build, and double its size.
+std::vector<std::string> words_of(const std::string& text) {
+  constexpr const char* spaces = " \t\r\n";
+  std::vector<std::string> words;
+  for (size_t start = text.find_first_not_of(spaces); start != std::string::npos;) {
+    const size_t end = text.find_first_of(spaces, start);
+    words.push_back(text.substr(start, end - start));
+    start = text.find_first_not_of(spaces, end);
+  }
+  return words;
+}
 
 template <typename Value>
 Value property(cl_device_id device, cl_device_info name) {
@@ -60,8 +71,7 @@ GpuInfo describe(cl_platform_id platform, cl_device_id device) {
     info.local_memory_bytes = property<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE);
     info.memory_bytes = property<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE);
     info.max_allocation_bytes = property<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
-    std::istringstream extensions(text(device, CL_DEVICE_EXTENSIONS));
-    for (std::string extension; extensions >> extension;) info.extensions.push_back(extension);
+    info.extensions = words_of(text(device, CL_DEVICE_EXTENSIONS));
     info.problem = problem_with(device, info.version);
 
     // OpenCL 2.0 deprecates this query, so a driver may refuse it.

@@ -67,11 +67,15 @@ Kernel convolution(const Tile& tile, Epilogue epilogue) {
   return {"convolution", {x, weights, bias, y}, row, height, expand_math(body)};
 }
 
+bool is_jump(const std::string& line) {
+  return line.starts_with("\tj") || line.starts_with("\tb.") || line.starts_with("\tcb");
+}
+
 /// The instructions from the head of the innermost loop to its first jump.
 std::vector<std::string> inner_loop(const std::string& assembly) {
   std::istringstream lines(assembly.substr(assembly.find("Inner Loop Header")));
   std::vector<std::string> instructions;
-  for (std::string line; std::getline(lines, line) && !line.starts_with("\tj");) {
+  for (std::string line; std::getline(lines, line) && !is_jump(line);) {
     if (line.starts_with('\t')) instructions.push_back(line.substr(1));
   }
   return instructions;
@@ -114,6 +118,21 @@ TEST_P(Microkernel, AgreesWithTheInterpreter) {
   Batch batch;
   batch.add(convolution(GetParam(), Epilogue::relu));
   batch.expect_agreement_with_interpreter();
+}
+
+TEST(NeonMicrokernel, InnerLoopMultipliesByElementAndSpillsNothing) {
+  for (const Tile& tile : {Tile{0, 6, 4, 1, 4}, Tile{0, 6, 4, 4, 4}, Tile{0, 8, 3, 2, 4}, Tile{0, 12, 2, 1, 4}}) {
+    for (const char* core : {"generic", "cortex-a72", "cortex-a76"}) {
+      Target target = aarch64_target();
+      target.tune_cpu = core;
+      const std::vector<std::string> instructions =
+          inner_loop(generate_cpu_code({convolution(tile, Epilogue::silu)}, target, true).assembly);
+      SCOPED_TRACE(core + testing::PrintToString(tile));
+      EXPECT_THAT(instructions, testing::Contains(testing::ContainsRegex(R"(^fmla.*\.s\[)"))
+                                    .Times(static_cast<int>(tile.pixels * tile.vectors * tile.unroll)));
+      EXPECT_THAT(instructions, testing::Each(testing::Not(testing::ContainsRegex("Spill|Reload|^dup|^mov.v"))));
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Tiles, Microkernel,

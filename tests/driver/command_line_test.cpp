@@ -275,6 +275,12 @@ TEST_F(CommandLineTest, AnInputThatDecidesAShapeIsReadWhenCompiling) {
   write_tensor_proto("shape.pb", "dims: 2 data_type: 7 int64_data: [3, 1]");
   EXPECT_THAT(run("reshape.onnx --input a.npy --input shape.pb").shape, ElementsAre(3, 1));
   EXPECT_THAT(kiln("compile reshape.onnx -o reshape.kiln"), is_bad_input({"--const"}));
+
+  // A stored module must not take the value again, because it would ignore it.
+  EXPECT_THAT(kiln("compile reshape.onnx --input a.npy --input shape.pb -o reshape.kiln").errors,
+              HasSubstr("note: the values of 'shape' decide a shape"));
+  EXPECT_THAT(run("reshape.kiln --input a.npy").shape, ElementsAre(3, 1));
+  EXPECT_THAT(kiln("run reshape.kiln --input a.npy --input shape=shape.pb"), is_bad_input({"'shape'"}));
 }
 
 TEST_F(CommandLineTest, BenchReportsAMedianAndAProfile) {

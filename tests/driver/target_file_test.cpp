@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "driver/cli/boards.h"
+#include "driver/cli/targets.h"
 #include "tests/support/reference_run.h"
 
 namespace kiln::cli {
@@ -17,6 +19,21 @@ TEST(TargetFile, TakesAByteOrderMarkWindowsLinesAndComments) {
   EXPECT_EQ(target.gpu.value_or(Gpu()).compute_units, 12);
 }
 
+TEST(TargetFile, IsAllThatABoardIs) {
+  for (const Board& board : boards()) {
+    const Target target = find_or_read_target(std::string(board.name));
+    EXPECT_EQ(target.tune_cpu, board.core);
+    EXPECT_EQ(target.cores, board.cores);
+    EXPECT_EQ(target.gpu.has_value(), !board.gpu.empty());
+    EXPECT_FALSE(target.is_host);
+  }
+  const Target pi = find_or_read_target("rpi4");
+  EXPECT_EQ(pi.architecture, "aarch64");
+  EXPECT_EQ(pi.l2_bytes, 256 << 10);
+  EXPECT_EQ(pi.vector_passes, 2);
+  EXPECT_EQ(find_or_read_target("jetson-nano").gpu.value_or(Gpu()).cuda_architecture, 53);
+}
+
 TEST(TargetFile, IgnoresNothing) {
   for (const auto& [text, words] :
        std::vector<std::pair<std::string, std::string>>{{"", "not valid JSON"},
@@ -28,6 +45,9 @@ TEST(TargetFile, IgnoresNothing) {
                                                         {R"({"l2_bytes": 1e400})", "not valid JSON"},
                                                         {R"({"cpu": "host", "cpu": "host"})", "twice"},
                                                         {R"({"cpu": [[]]})", "nested"},
+                                                        {R"({"cpu": "aarch64", "core": "znver3"})", "no aarch64 core"},
+                                                        {R"({"core": 76})", "core that Kiln knows"},
+                                                        {R"({"cores": 0})", "whole number"},
                                                         {R"({"compute_units": 4})", "does not belong"}}) {
     EXPECT_THAT(test::input_error_of([&, &file = text] { parse_target_file(file); }), testing::HasSubstr(words));
   }

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <sched.h>
 
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
 namespace kiln::runtime {
@@ -36,6 +38,63 @@ TEST(Cpu, DefaultsToNoMoreThreadsThanTheAffinityAllows) {
     ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
     EXPECT_EQ(default_thread_count(), 1);
   }).join();
+}
+
+/// A folder that stands in for the root of a board's file system.
+class Board : public testing::Test {
+ protected:
+  void TearDown() override { std::filesystem::remove_all(root); }
+
+  void write(const std::string& path, const std::string& text) const {
+    std::filesystem::create_directories(std::filesystem::path(root + path).parent_path());
+    std::ofstream(root + path) << text << '\n';
+  }
+
+  void describe(const std::string& name, const std::vector<int>& values) const {
+    for (size_t i = 0; i < values.size(); ++i)
+      write("/sys/devices/system/cpu/cpu" + std::to_string(i) + "/" + name, std::to_string(values[i]));
+  }
+
+  const std::string root = testing::TempDir() + "kiln-board-" + std::to_string(getpid());
+  const std::vector<int> all = {0, 1, 2, 3, 4, 5, 6, 7};
+};
+
+TEST_F(Board, LittleCoresCountOnlyWhenNoBigOneIsAllowed) {
+  EXPECT_EQ(useful_cores(root, all), 8);
+  describe("cpu_capacity", {414, 414, 414, 414, 1024, 1024, 1006, 1006});
+  EXPECT_EQ(useful_cores(root, all), 4);
+  EXPECT_EQ(useful_cores(root, {0, 1, 2}), 3);
+  EXPECT_EQ(useful_cores(root, {0, 1, 7}), 1);
+}
+
+TEST_F(Board, ClocksTellCoresApartWhereCapacitiesDoNot) {
+  describe("cpu_capacity", std::vector<int>(8, 1024));
+  describe("cpufreq/cpuinfo_max_freq", {1416, 1416, 1416, 1416, 1416, 1800, 1800, 1750});
+  EXPECT_EQ(useful_cores(root, all), 3);
+}
+
+TEST_F(Board, HardwareThreadsOfACoreCountOnce) {
+  describe("topology/thread_siblings_list", {0, 0, 2, 2, 4, 4, 6, 6});
+  EXPECT_EQ(useful_cores(root, all), 4);
+}
+
+TEST_F(Board, TheTightestQuotaOfAGroupAndItsAncestorsHolds) {
+  write("/proc/self/cgroup", "0::/system.slice/camera.service");
+  write("/sys/fs/cgroup/system.slice/camera.service/cpu.max", "max 100000");
+  EXPECT_EQ(useful_cores(root, all), 8);
+  write("/sys/fs/cgroup/system.slice/cpu.max", "350000 100000");
+  EXPECT_EQ(useful_cores(root, all), 3);
+  write("/sys/fs/cgroup/system.slice/camera.service/cpu.max", "20000 100000");
+  EXPECT_EQ(useful_cores(root, all), 1);
+}
+
+TEST_F(Board, AContainerHasItsQuotaAtTheTopOfAVersion1Hierarchy) {
+  write("/proc/self/cgroup", "5:cpuset:/docker/1f\n4:cpu,cpuacct:/docker/1f");
+  write("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000");
+  write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1");
+  EXPECT_EQ(useful_cores(root, all), 8);
+  write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "200000");
+  EXPECT_EQ(useful_cores(root, all), 2);
 }
 
 }  // namespace

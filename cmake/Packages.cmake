@@ -1,0 +1,20 @@
+# `cpack` makes two Debian packages: kiln, the compiler, and kiln-runtime, which is all that a board needs.
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The Kiln project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Tensor compiler for edge SoCs")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+get_cmake_property(CPACK_COMPONENTS_ALL COMPONENTS)
+list(REMOVE_ITEM CPACK_COMPONENTS_ALL python)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_COMPILER_PACKAGE_NAME kiln)
+set(CPACK_DEBIAN_COMPILER_DESCRIPTION "Compiles, tunes and verifies ONNX models.")
+set(CPACK_DEBIAN_COMPILER_PACKAGE_RECOMMENDS kiln-runtime)
+set(CPACK_DEBIAN_BOARD_PACKAGE_NAME kiln-runtime)
+set(CPACK_DEBIAN_BOARD_DESCRIPTION "Runs compiled modules: kiln-run, libkiln and its header.")
+
+include(CPack)
+cpack_add_component(runtime GROUP board)
+cpack_add_component(static GROUP board)

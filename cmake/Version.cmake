@@ -1,0 +1,1 @@
+set(KILN_VERSION 0.1.0)

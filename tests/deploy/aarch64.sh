@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Runs modules for Arm boards under qemu, which shows that the answers are right and nothing about speed.
+# shellcheck source=tests/deploy/common.sh
+source "$(dirname "$0")/common.sh"
+
+kiln_run=$root/build/aarch64/kiln/bin/kiln-run
+libraries=/usr/aarch64-linux-gnu
+if [[ ! -x $kiln_run || ! -e $libraries/lib/libc.so.6 ]] || ! command -v qemu-aarch64 >/dev/null; then
+  echo "Run scripts/build-aarch64, and install the packages qemu-user and libc6-arm64-cross." >&2
+  exit 77
+fi
+worker_on() { echo "qemu-aarch64 -cpu $1 -L $libraries '$kiln_run' worker"; }
+stored=$root/tests/deploy/stored
+
+newest_glibc=$(readelf --version-info "$kiln_run" | grep -oP 'GLIBC_\K[0-9.]+' | sort -V | tail -1)
+[[ $newest_glibc == 2.17 ]] || fail "kiln-run needs glibc $newest_glibc"
+[[ $(readelf --dynamic "$kiln_run") != *c++* ]] || fail "kiln-run needs the board's C++ library"
+
+for board in rpi4:cortex-a72 rk3588:cortex-a76; do
+  kiln verify examples/shapes.onnx --input examples/shapes.png --target "${board%:*}" --runner "$(worker_on "${board#*:}")"
+done
+kiln verify "$stored/aarch64.1.kiln" --input "$stored/input.npy" --expect "$stored/output.npy" \
+  --runner "$(worker_on cortex-a53)"
+
+expect_refusal AArch64 kiln-run bench "$stored/aarch64.1.kiln"
+expect_refusal x86-64 qemu-aarch64 -L "$libraries" "$kiln_run" bench "$stored/x86-64-v2.1.kiln"
+
+kiln tune "$stored/model.onnx" --target rpi4 --runner "$(worker_on cortex-a72)" --threads 1 --log arm.jsonl --budget 10s
+expect '"kind":"verdict"' cat arm.jsonl
+kiln verify "$stored/model.onnx" --target rpi4 --runner "$(worker_on cortex-a72)" --threads 1 --log arm.jsonl
