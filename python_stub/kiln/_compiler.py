@@ -1,0 +1,130 @@
+"""`compile` and `tune`, which turn their arguments into the `kiln` command's."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from shutil import rmtree
+from typing import Literal, Protocol, TypedDict, Unpack, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kiln._errors import InputError
+from kiln._model import Model, PathLike
+from kiln._programs import run_compiler
+
+
+@runtime_checkable
+class Serializable(Protocol):
+    """Such as `onnx.ModelProto`."""
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+OnnxModel = PathLike | bytes | Serializable
+
+
+class CompileOptions(TypedDict, total=False):
+    """The keywords that decide a model's kernels. They mean what the command's options do."""
+
+    target: PathLike
+    threads: int
+    precision: Literal["fp32", "fp16"]
+    shapes: Mapping[str, Sequence[int]]
+    constants: Mapping[str, ArrayLike]
+    outputs: Sequence[str]
+    cpu_ops: Sequence[str]
+    winograd: bool
+
+
+def compile(
+    model: OnnxModel,
+    output: PathLike | None = None,
+    *,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    log: PathLike | None = None,
+    **options: Unpack[CompileOptions],
+) -> Model:
+    """Compiles a model, and writes the module to `output` if that is given.
+
+    `inputs` are examples that fix open dimensions, and `log` is a file from `tune`.
+    """
+    if output is None:
+        home = Path(tempfile.mkdtemp(prefix="kiln-"))
+        module = home / "model.kiln"
+    else:
+        module = Path(output).absolute()
+    # A count for another machine's cores would oversubscribe this one.
+    compiled = Model(module, threads=min(options.get("threads", 0), len(os.sched_getaffinity(0))))
+    if output is None:
+        weakref.finalize(compiled, _remove_in_parent, home, os.getpid())
+
+    with tempfile.TemporaryDirectory(prefix="kiln-") as scratch:
+        arguments = [*_tensor_arguments("--input", inputs or {}, Path(scratch))]
+        if log is not None:
+            arguments.append(f"--log={os.fspath(log)}")
+        run_compiler(["compile", f"--output={module}", *arguments, *_model_arguments(model, options, Path(scratch))])
+    return compiled
+
+
+def tune(
+    model: OnnxModel,
+    log: PathLike,
+    *,
+    budget: str | float = "10m",
+    runners: Sequence[str] = (),
+    shard: tuple[int, int] | None = None,
+    **options: Unpack[CompileOptions],
+) -> None:
+    """Searches for faster schedules and appends them to `log`. A `budget` is seconds, or text such as "1.5h"."""
+    arguments = [f"--log={os.fspath(log)}", f"--budget={budget if isinstance(budget, str) else f'{budget:f}s'}"]
+    arguments += [f"--runner={runner}" for runner in _listed(runners)]
+    if shard is not None:
+        arguments.append(f"--shard={shard[0]}/{shard[1]}")
+    with tempfile.TemporaryDirectory(prefix="kiln-") as scratch:
+        run_compiler(["tune", *arguments, *_model_arguments(model, options, Path(scratch))])
+
+
+def _remove_in_parent(folder: Path, parent: int) -> None:
+    if os.getpid() == parent:
+        rmtree(folder, ignore_errors=True)
+
+
+def _listed(names: Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _model_arguments(model: OnnxModel, options: CompileOptions, scratch: Path) -> Iterator[str]:
+    if unknown := options.keys() - CompileOptions.__annotations__.keys():
+        raise InputError(
+            f"there is no option '{min(unknown)}'\n  choose from {', '.join(CompileOptions.__annotations__)}"
+        )
+    if "target" in options:
+        target = options["target"]
+        yield f"--target={target if isinstance(target, str) else Path(target).absolute()}"
+    if options.get("threads"):
+        yield f"--threads={options['threads']}"
+    if "precision" in options:
+        yield f"--precision={options['precision']}"
+    if not options.get("winograd", True):
+        yield "--no-winograd"
+    yield from (f"--shape={name}:[{','.join(map(str, shape))}]" for name, shape in options.get("shapes", {}).items())
+    yield from (f"--outputs={name}" for name in _listed(options.get("outputs", ())))
+    yield from (f"--cpu-ops={name}" for name in _listed(options.get("cpu_ops", ())))
+    yield from _tensor_arguments("--const", options.get("constants", {}), scratch)
+
+    if isinstance(model, bytes | Serializable):
+        path = scratch / "model.onnx"
+        path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+        yield str(path)
+    else:
+        yield str(Path(model).absolute())
+
+
+def _tensor_arguments(option: str, tensors: Mapping[str, ArrayLike], scratch: Path) -> Iterator[str]:
+    for index, (name, value) in enumerate(tensors.items()):
+        path = scratch / f"{option.lstrip('-')}-{index}.npy"
+        np.save(path, value, allow_pickle=False)
+        yield f"{option}={name}={path}"

@@ -1,0 +1,176 @@
+"""Stands in for ONNX Runtime's `InferenceSession` in ordinary scripts."""
+
+import enum
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kiln import _module_cache
+from kiln._compiler import CompileOptions, OnnxModel, compile
+from kiln._errors import InputError
+from kiln._model import Array, Model, PathLike, as_array
+from kiln._module_cache import digest, digest_of_arrays
+from kiln._programs import logger
+
+if TYPE_CHECKING:
+    from kiln._onnx_file import ModelMetadata, NodeArg
+
+_CPU = "CPUExecutionProvider"
+_MOST_LOADED = 16
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    """For scripts that set one. Kiln always optimises, which changes results only by rounding."""
+
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_ALL = 99
+
+
+@dataclass(slots=True)
+class SessionOptions:
+    """Only `intra_op_num_threads` has an effect. Setting any option that is not here is an `AttributeError`."""
+
+    intra_op_num_threads: int = 0
+    inter_op_num_threads: int = 0
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    log_severity_level: int = 2
+
+
+def get_available_providers() -> list[str]:
+    """A GPU is chosen by a session's `target`, and not by a provider."""
+    return [_CPU]
+
+
+class _Variant(NamedTuple):
+    """The model as compiled for some shapes, and for the values of the inputs that it does not take."""
+
+    shapes: tuple[tuple[int, ...], ...]
+    fixed: dict[str, Array]
+    model: Model
+
+
+class InferenceSession:
+    """Compiles the model when it first sees each set of input shapes, and keeps the result in memory and on disk."""
+
+    def __init__(
+        self,
+        path_or_bytes: OnnxModel,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        *,
+        log: PathLike | None = None,
+        **options: Unpack[CompileOptions],
+    ) -> None:
+        from kiln._onnx_file import OnnxFile  # Importing onnx is slow, and `kiln.load` has no need of it.
+
+        names = [each if isinstance(each, str) else each[0] for each in providers or [_CPU]]
+        if names[0] != _CPU and "target" not in options:
+            logger.warning(
+                "%s is not used, and the model runs on the CPU; for a GPU, give target='cuda' or 'opencl'", names[0]
+            )
+        if refused := options.keys() & {"shapes", "constants", "outputs"}:
+            raise InputError(f"a session takes its {min(refused)} from `run`\n  leave that out, or use kiln.compile")
+        if sess_options is not None and sess_options.intra_op_num_threads:
+            options.setdefault("threads", sess_options.intra_op_num_threads)
+
+        self._file = OnnxFile(path_or_bytes)
+        self._log = None if log is None else Path(log).absolute()
+        self._options = options
+        self._model_digest = self._digest_of_model()
+        self._variants: list[_Variant] = []  # The latest first.
+        self._compiling = threading.Lock()
+
+    def get_inputs(self) -> "list[NodeArg]":
+        return list(self._file.inputs)
+
+    def get_outputs(self) -> "list[NodeArg]":
+        return list(self._file.outputs)
+
+    def get_overridable_initializers(self) -> "list[NodeArg]":
+        return list(self._file.overridable)
+
+    def get_modelmeta(self) -> "ModelMetadata":
+        return self._file.metadata
+
+    def get_providers(self) -> list[str]:
+        return get_available_providers()
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike], run_options: None = None
+    ) -> list[Array]:
+        """The named outputs, or all of them."""
+        if run_options is not None:
+            raise InputError("Kiln has no run options\n  leave them out")
+        declared = [output.name for output in self._file.outputs]
+        if unknown := set(output_names or ()) - set(declared):
+            raise InputError(f"there is no output '{min(unknown)}'\n  the model gives {declared}")
+        feeds = self._checked(input_feed)
+        model = self._model_for(feeds)
+        results = model.run([feeds[info.name] for info in model.inputs])
+        return [results[declared.index(name)] for name in output_names] if output_names else results
+
+    def _checked(self, given: Mapping[str, ArrayLike]) -> dict[str, Array]:
+        required = [each.name for each in self._file.inputs]
+        allowed = required + [each.name for each in self._file.overridable]
+        if not set(required) <= given.keys() <= set(allowed):
+            raise InputError(f"the inputs given are {list(given)}\n  the model takes {required}")
+        feeds = {}
+        for name in filter(given.__contains__, allowed):
+            dtype = self._file.dtypes.get(name)
+            feeds[name] = np.asarray(given[name]) if dtype is None else as_array(given[name], dtype)
+            if dtype is not None and not np.can_cast(feeds[name].dtype, dtype, "equiv"):
+                raise InputError(f"the input '{name}' is given {feeds[name].dtype}\n  convert it to {dtype}")
+        return feeds
+
+    def _model_for(self, feeds: dict[str, Array]) -> Model:
+        if model := self._loaded_for(feeds):
+            return model
+        with self._compiling:
+            if model := self._loaded_for(feeds):
+                return model
+            model = self._find_or_compile(feeds)
+            taken = {info.name for info in model.inputs}
+            fixed = {name: array.copy() for name, array in feeds.items() if name not in taken}
+            self._variants = [_Variant(_shapes(feeds), fixed, model), *self._variants][:_MOST_LOADED]
+            return model
+
+    def _loaded_for(self, feeds: dict[str, Array]) -> Model | None:
+        shapes = _shapes(feeds)
+        for variant in self._variants:
+            if variant.shapes == shapes and all(_same(feeds.get(name), a) for name, a in variant.fixed.items()):
+                return variant.model
+        return None
+
+    def _find_or_compile(self, feeds: dict[str, Array]) -> Model:
+        inputs = {each.name: feeds[each.name] for each in self._file.inputs}
+        weights = {name: array for name, array in feeds.items() if name not in inputs}
+        target = Path(self._options.get("target", "host"))
+        settings = [_module_cache.machine(), sorted(self._options.items()), target.is_file() and target, self._log]
+        key = digest([self._model_digest, *settings, _shapes(inputs), digest_of_arrays(weights)])
+        if model := _module_cache.find(key, inputs, self._options.get("threads", 0)):
+            return model
+
+        options: CompileOptions = {**self._options, "constants": weights}
+        model = compile(self._file.source, inputs=inputs, log=self._log, **options)
+        if self._digest_of_model() != self._model_digest:
+            raise InputError(f"{self._file.files[0]} has changed since the session was made\n  make a new session")
+        _module_cache.store(key, inputs, model)
+        return model
+
+    def _digest_of_model(self) -> str:
+        return digest(self._file.files or [self._file.source])
+
+
+def _shapes(arrays: Mapping[str, Array]) -> tuple[tuple[int, ...], ...]:
+    return tuple(array.shape for array in arrays.values())
+
+
+def _same(given: Array | None, fixed: Array) -> bool:
+    return given is not None and given.dtype == fixed.dtype and given.tobytes() == fixed.tobytes()

@@ -1,0 +1,186 @@
+"""A compiled module, run on NumPy arrays."""
+
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kiln import _native
+from kiln._errors import InputError
+
+PathLike = str | os.PathLike[str]
+Array = NDArray[Any]
+Sizing = Literal["fixed", "bounded", "unbounded"]
+
+_SIZINGS: tuple[Sizing, ...] = ("fixed", "bounded", "unbounded")
+_DTYPES = {
+    1: "f4",
+    2: "u1",
+    3: "i1",
+    4: "u2",
+    5: "i2",
+    6: "i4",
+    7: "i8",
+    9: "?",
+    10: "f2",
+    11: "f8",
+    12: "u4",
+    13: "u8",
+}
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output. Unless `sizing` is "fixed", `shape` is the most that it can be, with -1 for no bound."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    sizing: Sizing
+
+    def __str__(self) -> str:
+        return f"'{self.name}' ({self.dtype}{list(self.shape)})"
+
+
+class Model:
+    """Comes from `kiln.compile` or `kiln.load`. Any number of threads may run it at once."""
+
+    def __init__(self, source: Path | bytes, *, threads: int = 0, device: str = "", memory_limit: int = 0) -> None:
+        self._source = source
+        self._threads = threads
+        self._device = device
+        self._memory_limit = memory_limit
+        self._idle: list[_native.Session] = []
+        self._process = os.getpid()
+
+    @cached_property
+    def _loaded(self) -> _native.Model:
+        """Only on demand, because a module for another machine can still be saved."""
+        if isinstance(self._source, Path):
+            return _native.Model(os.fsencode(self._source), True, self._device)
+        return _native.Model(self._source, False, self._device)
+
+    @cached_property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        return tuple(_tensor_info(*port) for port in self._loaded.inputs())
+
+    @cached_property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return tuple(_tensor_info(*port) for port in self._loaded.outputs())
+
+    @property
+    def device(self) -> str:
+        """The GPU's name, or "cpu"."""
+        return self._loaded.device_name()
+
+    def save(self, path: PathLike) -> None:
+        """Writes the module. It appears by a rename, so a process that has the old one loaded is unharmed."""
+        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+            copy = Path(folder) / "module"
+            if isinstance(self._source, Path):
+                shutil.copyfile(self._source, copy)
+            else:
+                copy.write_bytes(self._source)
+            copy.replace(path)
+
+    def __call__(self, *inputs: ArrayLike) -> list[Array]:
+        return self.run(inputs)
+
+    def run(
+        self, inputs: Mapping[str, ArrayLike] | Sequence[ArrayLike], *, out: Sequence[Array] | None = None
+    ) -> list[Array]:
+        """Runs once, without the GIL. The results are new arrays, or views of `out`, shaped like `outputs`."""
+        arrays = [_fitted(value, info) for value, info in zip(self._in_order(inputs), self.inputs, strict=True)]
+        buffers = [_new_buffer(info) for info in self.outputs] if out is None else self._checked_buffers(out)
+        session = self._take_session()
+        try:
+            session.run(arrays, buffers)
+            return [_result(session, index, info, buffers[index]) for index, info in enumerate(self.outputs)]
+        finally:
+            self._idle.append(session)
+
+    def _in_order(self, given: Mapping[str, ArrayLike] | Sequence[ArrayLike]) -> Sequence[ArrayLike]:
+        if isinstance(given, Mapping):
+            if given.keys() == {info.name for info in self.inputs}:
+                return [given[info.name] for info in self.inputs]
+            cause = f"the inputs given are {list(given)}"
+        elif isinstance(given, np.ndarray):
+            cause = "the inputs are one bare array, and not a list or a dict of arrays"
+        elif len(given) == len(self.inputs):
+            return given
+        else:
+            cause = f"{len(given)} input(s) are given"
+        raise InputError(f"{cause}\n  the model takes {', '.join(map(str, self.inputs)) or 'none'}")
+
+    def _checked_buffers(self, out: Sequence[Array]) -> list[Array]:
+        if len(out) != len(self.outputs):
+            raise InputError(f"`out` has {len(out)} array(s)\n  give one for each of the {len(self.outputs)} output(s)")
+        for array, info in zip(out, self.outputs, strict=True):
+            has_room = info.sizing == "unbounded" or array.shape == info.shape
+            if array.dtype != info.dtype or not has_room or not array.flags.carray:
+                raise InputError(
+                    f"`out` does not suit the output {info}\n  give such an array, writable and in C order"
+                )
+        return list(out)
+
+    def _take_session(self) -> _native.Session:
+        if self._process != os.getpid():  # `fork` does not copy a session's threads.
+            self._idle, self._process = [], os.getpid()
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return _native.Session(self._loaded, self._threads, self._memory_limit)
+
+
+def load(module: PathLike | bytes, *, threads: int = 0, device: str = "", memory_limit: int = 0) -> Model:
+    """Loads a `.kiln` file, or its bytes. A module holds native code: trust it as you would a shared library."""
+    source = module if isinstance(module, bytes) else Path(module).absolute()
+    model = Model(source, threads=threads, device=device, memory_limit=memory_limit)
+    model._idle.append(model._take_session())  # So that a bad module or option fails here.
+    return model
+
+
+def _tensor_info(name: str, element_type: int, shape: list[int], sizing: int) -> TensorInfo:
+    return TensorInfo(name, np.dtype(_DTYPES[element_type]), tuple(shape), _SIZINGS[sizing])
+
+
+def as_array(value: ArrayLike, dtype: np.dtype[Any]) -> Array:
+    """Python's own numbers have no width, so they take `dtype`. An array keeps its type."""
+    array = np.asarray(value)
+    if hasattr(value, "dtype") or not (array.size == 0 or np.can_cast(array.dtype, dtype, "same_kind")):
+        return array
+    return np.asarray(value, dtype)
+
+
+def _fitted(value: ArrayLike, info: TensorInfo) -> Array:
+    """Copies only an array that is strided, unaligned or in the other byte order."""
+    array = as_array(value, info.dtype)
+    if array.shape != info.shape or not np.can_cast(array.dtype, info.dtype, "equiv"):
+        raise InputError(
+            f"the input {info} is given {array.dtype}{list(array.shape)}\n"
+            "  convert it, or compile the model for the shape that you need"
+        )
+    if array.dtype == info.dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    return np.array(array, info.dtype, order="C")
+
+
+def _new_buffer(info: TensorInfo) -> Array:
+    return np.empty(0 if info.sizing == "unbounded" else info.shape, info.dtype)
+
+
+def _result(session: _native.Session, index: int, info: TensorInfo, buffer: Array) -> Array:
+    if info.sizing == "fixed":
+        return buffer
+    shape = session.output_shape(index)
+    if info.sizing == "bounded":
+        return buffer.reshape(-1)[: math.prod(shape)].reshape(shape)
+    return np.frombuffer(session.copy_output(index), info.dtype).reshape(shape)

@@ -1,0 +1,95 @@
+"""What an ONNX model declares, and which files it lies in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError, Message
+
+from kiln._compiler import OnnxModel, Serializable, compile
+from kiln._errors import InputError
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output in ONNX Runtime's spelling. An open dimension is its name, or None."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    graph_description: str
+    domain: str
+    description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+class OnnxFile:
+    def __init__(self, model: OnnxModel) -> None:
+        if isinstance(model, Serializable):
+            model = model.SerializeToString()
+        self.source = model if isinstance(model, bytes) else Path(model).absolute()
+        proto = _parse(self.source)
+        graph = proto.graph
+
+        weights = {tensor.name for tensor in graph.initializer} | {
+            each.values.name for each in graph.sparse_initializer
+        }
+        self.inputs = [_node_arg(value) for value in graph.input if value.name not in weights]
+        self.overridable = [_node_arg(value) for value in graph.input if value.name in weights]
+        self.outputs = [_node_arg(value) for value in graph.output]
+        self.dtypes: dict[str, np.dtype[Any]] = {
+            value.name: onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+            for value in graph.input
+            if value.type.tensor_type.elem_type
+        }
+        self.metadata = ModelMetadata(
+            proto.producer_name,
+            graph.name,
+            graph.doc_string,
+            proto.domain,
+            proto.doc_string,
+            proto.model_version,
+            {entry.key: entry.value for entry in proto.metadata_props},
+        )
+        self.files: list[Path] = []
+        if isinstance(self.source, Path):
+            folder = self.source.parent
+            self.files = [self.source, *(folder / name for name in sorted(set(_external_files(proto))))]
+
+
+def _parse(source: Path | bytes) -> onnx.ModelProto:
+    try:
+        proto = onnx.load_model_from_string(source if isinstance(source, bytes) else source.read_bytes())
+        if proto.HasField("graph"):
+            return proto
+    except (OSError, DecodeError):
+        pass
+    compile(source)  # The compiler says what the file is instead.
+    raise InputError("the onnx package cannot read the model\n  update that package, or use kiln.compile")
+
+
+def _node_arg(value: onnx.ValueInfoProto) -> NodeArg:
+    tensor = value.type.tensor_type
+    shape = [each.dim_value if each.HasField("dim_value") else each.dim_param or None for each in tensor.shape.dim]
+    return NodeArg(value.name, f"tensor({onnx.TensorProto.DataType.Name(tensor.elem_type).lower()})", shape)
+
+
+def _external_files(message: Message) -> Iterator[str]:
+    """Tensors lie in attributes, bodies and functions too, so it looks everywhere."""
+    if isinstance(message, onnx.TensorProto):
+        yield from (entry.value for entry in message.external_data if entry.key == "location")
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for child in [value] if isinstance(value, Message) else value:
+                yield from _external_files(child)

@@ -1,0 +1,136 @@
+// Binds the runtime's C API, and nothing else. The package's Python files give it a friendly face.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <unistd.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/kiln.h"
+
+namespace kiln::python {
+namespace {
+
+namespace nb = nanobind;
+
+using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using OutputArray = nb::ndarray<nb::c_contig, nb::device::cpu>;
+
+/// Names in a module, and so in messages, need not be UTF-8.
+nb::str decoded(const char* text) { return nb::str(nb::bytes(text).attr("decode")("utf-8", "backslashreplace")); }
+
+void check(kiln_status status) {
+  if (status == KILN_OK) return;
+  const nb::str message = decoded(kiln_last_error());
+  const nb::object error = nb::module_::import_("kiln._errors").attr("for_status")(static_cast<int>(status), message);
+  PyErr_SetObject(error.type().ptr(), error.ptr());
+  throw nb::python_error();
+}
+
+template <typename Call>
+void check_without_gil(const Call& call) {
+  kiln_status status = KILN_OK;
+  {
+    const nb::gil_scoped_release released;
+    status = call();
+  }
+  check(status);
+}
+
+std::vector<int64_t> shape_of(const kiln_tensor_info& info) { return {info.shape, info.shape + info.rank}; }
+
+class Model {
+ public:
+  Model(const nb::bytes& source, bool is_path, const std::string& device) {
+    const kiln_load_options options = {sizeof(options), device.c_str()};
+    const char* data = source.c_str();
+    const size_t size = source.size();
+    kiln_model* model = nullptr;
+    check_without_gil([&] {
+      return is_path ? kiln_model_load_with_options(data, &options, &model)
+                     : kiln_model_load_from_memory_with_options(data, size, &options, &model);
+    });
+    model_.reset(model);
+  }
+
+  [[nodiscard]] const kiln_model* get() const { return model_.get(); }
+
+  [[nodiscard]] nb::list ports(const kiln_tensor_info* (*port)(const kiln_model*, size_t)) const {
+    nb::list list;
+    for (size_t index = 0; const kiln_tensor_info* info = port(get(), index); ++index) {
+      list.append(nb::make_tuple(decoded(info->name), static_cast<int>(info->type), shape_of(*info),
+                                 static_cast<int>(info->sizing)));
+    }
+    return list;
+  }
+
+ private:
+  std::unique_ptr<kiln_model, decltype(&kiln_model_free)> model_{nullptr, kiln_model_free};
+};
+
+class Session {
+ public:
+  Session(const Model& model, int threads, size_t memory_limit) {
+    const kiln_session_options options = {sizeof(options), threads, memory_limit};
+    kiln_session* session = nullptr;
+    check_without_gil([&] { return kiln_session_create_with_options(model.get(), &options, &session); });
+    session_.reset(session);
+  }
+
+  void run(const std::vector<InputArray>& input_arrays, const std::vector<OutputArray>& output_arrays) {
+    std::vector<kiln_input> inputs;
+    std::vector<kiln_output> outputs;
+    inputs.reserve(input_arrays.size());
+    outputs.reserve(output_arrays.size());
+    for (const InputArray& array : input_arrays) inputs.push_back({array.data(), array.nbytes()});
+    for (const OutputArray& array : output_arrays) outputs.push_back({array.data(), array.nbytes()});
+    check_without_gil(
+        [&] { return kiln_session_run(session_.get(), inputs.data(), inputs.size(), outputs.data(), outputs.size()); });
+  }
+
+  [[nodiscard]] std::vector<int64_t> output_shape(size_t index) const { return shape_of(output(index)); }
+
+  [[nodiscard]] nb::bytearray copy_output(size_t index) const {
+    return nb::bytearray(output(index).data, output(index).bytes);
+  }
+
+ private:
+  /// A child of `fork` would wait for ever to join workers that it does not have.
+  struct FreeInParent {
+    pid_t parent = getpid();
+    void operator()(kiln_session* session) const {
+      if (getpid() == parent) kiln_session_free(session);
+    }
+  };
+
+  [[nodiscard]] const kiln_tensor_info& output(size_t index) const {
+    const kiln_tensor_info* info = kiln_session_output(session_.get(), index);
+    if (info == nullptr) throw nb::index_error("the model has no such output");
+    return *info;
+  }
+
+  std::unique_ptr<kiln_session, FreeInParent> session_{nullptr, FreeInParent()};
+};
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  // A daemon thread or a global may still hold a model when the interpreter ends.
+  nb::set_leak_warnings(false);
+  module.def("version", kiln_version);
+  nb::class_<Model>(module, "Model")
+      .def(nb::init<const nb::bytes&, bool, const std::string&>())
+      .def("inputs", [](const Model& model) { return model.ports(kiln_model_input); })
+      .def("outputs", [](const Model& model) { return model.ports(kiln_model_output); })
+      .def("device_name", [](const Model& model) { return decoded(kiln_model_device_name(model.get())); });
+  nb::class_<Session>(module, "Session")
+      .def(nb::init<const Model&, int, size_t>())
+      .def("run", &Session::run, nb::arg("inputs").noconvert(), nb::arg("outputs").noconvert())
+      .def("output_shape", &Session::output_shape)
+      .def("copy_output", &Session::copy_output);
+}
+
+}  // namespace kiln::python

@@ -1,0 +1,88 @@
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import kiln
+import kiln.backend
+from kiln import _compiler
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    calls = []
+    run_compiler = _compiler.run_compiler
+    monkeypatch.setattr(_compiler, "run_compiler", lambda arguments: (calls.append(arguments), run_compiler(arguments)))
+    return calls
+
+
+def feeds(rows):
+    return {"a": np.full((rows, 3), 1, np.float32), "b": np.full((rows, 3), 3, np.float32)}
+
+
+def test_describes_the_model_as_onnx_runtime_does(subtraction):
+    session = kiln.InferenceSession(subtraction.SerializeToString(), providers=["CPUExecutionProvider"])
+    assert [(each.name, each.type, each.shape) for each in session.get_inputs()] == [
+        ("a", "tensor(float)", ["n", 3]),
+        ("b", "tensor(float)", ["n", 3]),
+    ]
+    assert [each.name for each in session.get_outputs()] == ["y", "d"]
+    assert [each[0, 0] for each in session.run(["d", "y"], feeds(1))] == [-2, 0]
+
+
+def test_compiles_once_for_each_shape_even_in_a_new_session(subtraction, compilations):
+    for session in kiln.InferenceSession(subtraction), kiln.InferenceSession(subtraction):
+        for rows in 1, 4, 1, 4:
+            assert session.run(None, feeds(rows))[1].tolist() == [[-2] * 3] * rows
+    assert len(compilations) == 2
+
+
+def test_a_value_that_decides_a_shape_is_never_ignored(parse):
+    model = parse("(float[2, 3] x, int64[1] axes) => (float[n] y) { y = ReduceSum <keepdims = 0> (x, axes) }")
+    for session in kiln.InferenceSession(model), kiln.InferenceSession(model):
+        for axis, sums in (0, [2, 2, 2]), (1, [3, 3]), (0, [2, 2, 2]):
+            assert session.run(None, {"x": np.ones((2, 3), np.float32), "axes": [axis]})[0].tolist() == sums
+
+
+def test_new_external_weights_are_not_served_from_the_cache(parse):
+    for weight in 2, 5:
+        model = parse("(float[500] x) => (float[500] y) { y = Mul(x, w) }")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.full(500, weight, np.float32), "w"))
+        Path("weights").unlink(missing_ok=True)
+        onnx.save(model, "model.onnx", save_as_external_data=True, location="weights")
+        assert kiln.InferenceSession("model.onnx").run(None, {"x": np.ones(500, np.float32)})[0][0] == weight
+
+
+def test_a_feed_replaces_a_weight_that_is_listed_as_an_input(parse):
+    session = kiln.InferenceSession(parse("(float[1] x, float[1] w = {2}) => (float[1] y) { y = Mul(x, w) }"))
+    results = [session.run(None, {"x": [3], **more})[0][0] for more in ({}, {"w": [5]}, {"w": [7]}, {})]
+    assert results == [6, 15, 21, 6]
+
+
+def test_a_damaged_cache_entry_is_compiled_again(subtraction):
+    kiln.InferenceSession(subtraction).run(None, feeds(1))
+    (entry,) = Path("cache").rglob("*.kiln")
+    entry.unlink()
+    entry.write_bytes(b"damaged")
+    assert kiln.InferenceSession(subtraction).run(["d"], feeds(1))[0][0, 0] == -2
+
+
+def test_refuses_what_onnx_runtime_refuses(subtraction):
+    session = kiln.InferenceSession(subtraction)
+    with pytest.raises(kiln.InputError, match="no output 'z'"):
+        session.run(["z"], feeds(1))
+    with pytest.raises(kiln.InputError, match="the inputs given"):
+        session.run(None, {"a": feeds(1)["a"]})
+    with pytest.raises(kiln.InputError, match="is given float64"):
+        session.run(None, {**feeds(1), "a": np.ones((1, 3))})
+    Path("page.onnx").write_text("<!DOCTYPE html><html></html>")
+    with pytest.raises(kiln.InputError, match="HTML"):
+        kiln.InferenceSession("page.onnx")
+
+
+def test_the_backend_runs_models_and_single_nodes(subtraction):
+    assert kiln.backend.prepare(subtraction).run(list(feeds(2).values()))["d"].tolist() == [[-2] * 3] * 2
+    node = onnx.helper.make_node("Abs", ["x"], ["y"])
+    assert kiln.backend.run_node(node, [np.array([-4, 2], np.int32)], opset_version=17)[0].tolist() == [4, 2]
+    assert not kiln.backend.supports_device("CUDA")
