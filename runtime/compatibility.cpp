@@ -35,7 +35,7 @@ void require_compatible(const Plan& plan, const std::vector<std::string>& availa
     throw Error(
         KILN_UNSUPPORTED_MODULE,
         "the module is for " + name_of(plan.architecture) + ", but this machine is " + name_of(host_architecture),
-        recompile);
+        "run it on such a machine, which the commands reach with --runner, or " + recompile);
   }
   std::string missing;
   for (const std::string& feature : plan.cpu_features) {

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cctype>
 #include <fstream>
+#include <iostream>
 
+#include "autotune/task.h"
 #include "driver/module_writer.h"
 #include "ir/error.h"
 #include "runner/files.h"
@@ -26,7 +28,7 @@ extern "C" {{
 #endif
 
 {ports}
-/// Loads the copy of {name}.kiln that is linked into this program. `options` may be null.
+/// Loads the copy of {module} that is linked into this program. `options` may be null.
 kiln_status load_{name}(const kiln_load_options* options, kiln_model** model);
 
 #ifdef __cplusplus
@@ -37,10 +39,11 @@ kiln_status load_{name}(const kiln_load_options* options, kiln_model** model);
 constexpr std::string_view source_form = R"({marker}
 #include "{name}_kiln.h"
 
-// The assembler finds the module on the include path.
+// The assembler looks in its working folder and then on the include path. The digest in the name keeps it from taking
+// another module. With link-time optimisation it would have no include path, so compile this file with -fno-lto.
 __asm__(
     ".pushsection .rodata\n"
-    "kiln_begin_{name}: .incbin \"{name}.kiln\"\n"
+    "kiln_begin_{name}: .incbin \"{module}\"\n"
     "kiln_end_{name}:\n"
     ".popsection");
 
@@ -106,6 +109,7 @@ foreach(source ${sources})
   get_filename_component(library ${source} NAME_WE)
   add_library(${library} STATIC ${source})
   target_include_directories(${library} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_options(${library} PRIVATE -fno-lto)
   target_link_libraries(${library} PUBLIC kiln::runtime)
   list(APPEND libraries ${library})
 endforeach()
@@ -135,6 +139,15 @@ void require_replaceable(const std::filesystem::path& path) {
                    "move it, or choose another --name or folder");
 }
 
+/// The module that an earlier `emit` named in `header`, or nothing.
+std::string module_named_in(const std::filesystem::path& header, const std::string& name) {
+  std::ifstream file(header);
+  for (std::string word; file >> word;) {
+    if (word.starts_with(name + "-") && word.ends_with(".kiln") && word.find('/') == std::string::npos) return word;
+  }
+  return "";
+}
+
 }  // namespace
 
 std::string c_name(std::string_view text) {
@@ -150,8 +163,12 @@ std::vector<std::string> write_application_folder(const ModuleContents& contents
   require_replaceable(folder / header);
   require_replaceable(folder / source);
 
-  std::vector<std::string> written = {name + ".kiln"};
-  write_module(contents, folder / written.front());
+  const std::string earlier = module_named_in(folder / header, name);
+  const std::vector<std::byte> bytes = module_bytes(contents);
+  const std::string module =
+      fmt::format("{}-{}.kiln", name, autotune::digest_of({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+  runner::write_file(folder / module, bytes);
+  std::vector<std::string> written = {module};
   const auto write = [&](const std::string& file, std::string_view text) {
     runner::write_file(folder / file, text);
     written.push_back(file);
@@ -159,12 +176,16 @@ std::vector<std::string> write_application_folder(const ModuleContents& contents
   const std::string ports = describe_ports("Input", contents.inputs) + describe_ports("Output", contents.outputs);
   const auto fill = [&](std::string_view form) {
     return fmt::format(fmt::runtime(form), fmt::arg("marker", marker), fmt::arg("name", name),
-                       fmt::arg("ports", ports));
+                       fmt::arg("module", module), fmt::arg("ports", ports));
   };
   write(header, fill(header_form));
   write(source, fill(source_form));
   if (!std::filesystem::exists(folder / "main.c")) write("main.c", fill(main_form));
   if (!std::filesystem::exists(folder / "CMakeLists.txt")) write("CMakeLists.txt", cmake_text);
+  if (std::error_code ignored; !earlier.empty() && earlier != module) {
+    std::filesystem::remove(folder / earlier, ignored);
+    std::cerr << fmt::format("note: this replaces the folder's model '{}'; another --name would keep both\n", name);
+  }
   return written;
 }
 

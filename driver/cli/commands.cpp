@@ -122,11 +122,15 @@ void inspect_command(const Arguments& arguments) {
 
 void emit_command(const Arguments& arguments) {
   require_onnx(arguments.model);
+  const std::string model_name = arguments.name.empty() ? c_name(arguments.model.path.stem().string()) : arguments.name;
+  if (arguments.name.empty() && model_name.find_first_not_of('_') == std::string::npos) {
+    throw UsageError(fmt::format("{}: its name has no letter or digit that C allows", arguments.model.path.string()),
+                     "choose one with --name");
+  }
   CompileOptions options = compile_options(arguments.model);
   options.keep_listings = true;
   const Compilation compilation = compile_with_notes(arguments.model.path, options);
   runner::make_directory(arguments.output);
-  const std::string model_name = arguments.name.empty() ? c_name(arguments.model.path.stem().string()) : arguments.name;
   std::vector<std::string> names = write_application_folder(compilation.contents, model_name, arguments.output);
   const auto write = [&](const std::string& name, const auto& content) {
     runner::write_file(arguments.output / name, content);

@@ -88,7 +88,7 @@ void tune_command(TuneArguments arguments) {
                               {.api = compiling.target.gpu ? device_of(*compiling.target.gpu) : abi::Device::cpu,
                                .device = arguments.model.device,
                                .warn = [&](const std::string& line) { progress.note("warning: " + line); }});
-    if (arguments.model.threads == 0) compiling.target.threads = pool.machine().cores;
+    if (arguments.model.threads == 0 && compiling.target.cores == 0) compiling.target.threads = pool.machine().cores;
     result = tuning::tune(arguments.model.path, compiling, arguments.options, pool, budget, progress);
   }
   print_outcome(result, arguments);

@@ -5,15 +5,24 @@ The names in `__all__`, `kiln.backend` and `kiln.farm` are the stable surface. M
 
 from kiln._compiler import CompileOptions, compile, tune
 from kiln._errors import DeviceError, InputError, InternalError, KilnError, ModuleError, ResourceError
-from kiln._inference_session import GraphOptimizationLevel, InferenceSession, SessionOptions, get_available_providers
+from kiln._inference_session import InferenceSession
 from kiln._model import Model, TensorInfo, load
 from kiln._native import version as _version
+from kiln._session_options import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
 
 __version__ = _version()
 
 __all__ = [
     "CompileOptions",
     "DeviceError",
+    "ExecutionMode",
     "GraphOptimizationLevel",
     "InferenceSession",
     "InputError",
@@ -26,6 +35,8 @@ __all__ = [
     "TensorInfo",
     "compile",
     "get_available_providers",
+    "get_device",
     "load",
+    "set_default_logger_severity",
     "tune",
 ]

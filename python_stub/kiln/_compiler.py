@@ -2,10 +2,8 @@
 
 import os
 import tempfile
-import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from shutil import rmtree
 from typing import Literal, Protocol, TypedDict, Unpack, runtime_checkable
 
 import numpy as np
@@ -49,24 +47,18 @@ def compile(
 ) -> Model:
     """Compiles a model, and writes the module to `output` if that is given.
 
-    `inputs` are examples that fix open dimensions, and `log` is a file from `tune`.
+    `inputs` are examples that fix open dimensions. One whose values decide a shape is compiled in, and the result does
+    not take it. `log` is a file from `tune`.
     """
-    if output is None:
-        home = Path(tempfile.mkdtemp(prefix="kiln-"))
-        module = home / "model.kiln"
-    else:
-        module = Path(output).absolute()
-    # A count for another machine's cores would oversubscribe this one.
-    compiled = Model(module, threads=min(options.get("threads", 0), len(os.sched_getaffinity(0))))
-    if output is None:
-        weakref.finalize(compiled, _remove_in_parent, home, os.getpid())
-
-    with tempfile.TemporaryDirectory(prefix="kiln-") as scratch:
-        arguments = [*_tensor_arguments("--input", inputs or {}, Path(scratch))]
+    with tempfile.TemporaryDirectory(prefix="kiln-") as name:
+        scratch = Path(name)
+        module = scratch / "model.kiln" if output is None else Path(output).absolute()
+        arguments = [*_tensor_arguments("--input", inputs or {}, scratch)]
         if log is not None:
             arguments.append(f"--log={os.fspath(log)}")
-        run_compiler(["compile", f"--output={module}", *arguments, *_model_arguments(model, options, Path(scratch))])
-    return compiled
+        run_compiler(["compile", f"--output={module}", *arguments, *_model_arguments(model, options, scratch)])
+        # A count for another machine's cores would oversubscribe this one.
+        return Model(module, threads=min(options.get("threads", 0), len(os.sched_getaffinity(0))))
 
 
 def tune(
@@ -87,9 +79,10 @@ def tune(
         run_compiler(["tune", *arguments, *_model_arguments(model, options, Path(scratch))])
 
 
-def _remove_in_parent(folder: Path, parent: int) -> None:
-    if os.getpid() == parent:
-        rmtree(folder, ignore_errors=True)
+def check_options(options: CompileOptions) -> None:
+    known = CompileOptions.__annotations__
+    if unknown := options.keys() - known.keys():
+        raise InputError(f"there is no option '{min(unknown)}'\n  choose from {', '.join(known)}")
 
 
 def _listed(names: Sequence[str]) -> Sequence[str]:
@@ -97,10 +90,7 @@ def _listed(names: Sequence[str]) -> Sequence[str]:
 
 
 def _model_arguments(model: OnnxModel, options: CompileOptions, scratch: Path) -> Iterator[str]:
-    if unknown := options.keys() - CompileOptions.__annotations__.keys():
-        raise InputError(
-            f"there is no option '{min(unknown)}'\n  choose from {', '.join(CompileOptions.__annotations__)}"
-        )
+    check_options(options)
     if "target" in options:
         target = options["target"]
         yield f"--target={target if isinstance(target, str) else Path(target).absolute()}"

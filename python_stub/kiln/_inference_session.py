@@ -1,9 +1,8 @@
 """Stands in for ONNX Runtime's `InferenceSession` in ordinary scripts."""
 
-import enum
+import os
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
@@ -11,41 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kiln import _module_cache
-from kiln._compiler import CompileOptions, OnnxModel, compile
+from kiln._compiler import CompileOptions, OnnxModel, check_options, compile
 from kiln._errors import InputError
 from kiln._model import Array, Model, PathLike, as_array
 from kiln._module_cache import digest, digest_of_arrays
 from kiln._programs import logger
+from kiln._session_options import CPU_PROVIDER, SessionOptions, get_available_providers
 
 if TYPE_CHECKING:
     from kiln._onnx_file import ModelMetadata, NodeArg
 
-_CPU = "CPUExecutionProvider"
 _MOST_LOADED = 16
-
-
-class GraphOptimizationLevel(enum.IntEnum):
-    """For scripts that set one. Kiln always optimises, which changes results only by rounding."""
-
-    ORT_DISABLE_ALL = 0
-    ORT_ENABLE_BASIC = 1
-    ORT_ENABLE_EXTENDED = 2
-    ORT_ENABLE_ALL = 99
-
-
-@dataclass(slots=True)
-class SessionOptions:
-    """Only `intra_op_num_threads` has an effect. Setting any option that is not here is an `AttributeError`."""
-
-    intra_op_num_threads: int = 0
-    inter_op_num_threads: int = 0
-    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
-    log_severity_level: int = 2
-
-
-def get_available_providers() -> list[str]:
-    """A GPU is chosen by a session's `target`, and not by a provider."""
-    return [_CPU]
 
 
 class _Variant(NamedTuple):
@@ -64,17 +39,21 @@ class InferenceSession:
         path_or_bytes: OnnxModel,
         sess_options: SessionOptions | None = None,
         providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
         log: PathLike | None = None,
         **options: Unpack[CompileOptions],
     ) -> None:
         from kiln._onnx_file import OnnxFile  # Importing onnx is slow, and `kiln.load` has no need of it.
 
-        names = [each if isinstance(each, str) else each[0] for each in providers or [_CPU]]
-        if names[0] != _CPU and "target" not in options:
+        names = [each if isinstance(each, str) else each[0] for each in providers or [CPU_PROVIDER]]
+        if names[0] != CPU_PROVIDER and "target" not in options:
             logger.warning(
                 "%s is not used, and the model runs on the CPU; for a GPU, give target='cuda' or 'opencl'", names[0]
             )
+        if any(provider_options or ()):
+            logger.warning("provider_options have no effect")
+        check_options(options)
         if refused := options.keys() & {"shapes", "constants", "outputs"}:
             raise InputError(f"a session takes its {min(refused)} from `run`\n  leave that out, or use kiln.compile")
         if sess_options is not None and sess_options.intra_op_num_threads:
@@ -85,7 +64,7 @@ class InferenceSession:
         self._options = options
         self._model_digest = self._digest_of_model()
         self._variants: list[_Variant] = []  # The latest first.
-        self._compiling = threading.Lock()
+        self._compiling: dict[int, threading.Lock] = {}  # For each process, since `fork` copies a lock as held.
 
     def get_inputs(self) -> "list[NodeArg]":
         return list(self._file.inputs)
@@ -132,7 +111,7 @@ class InferenceSession:
     def _model_for(self, feeds: dict[str, Array]) -> Model:
         if model := self._loaded_for(feeds):
             return model
-        with self._compiling:
+        with self._compiling.setdefault(os.getpid(), threading.Lock()):
             if model := self._loaded_for(feeds):
                 return model
             model = self._find_or_compile(feeds)
@@ -158,14 +137,14 @@ class InferenceSession:
             return model
 
         options: CompileOptions = {**self._options, "constants": weights}
-        model = compile(self._file.source, inputs=inputs, log=self._log, **options)
+        model = compile(self._file.current()[0], inputs=inputs, log=self._log, **options)
         if self._digest_of_model() != self._model_digest:
             raise InputError(f"{self._file.files[0]} has changed since the session was made\n  make a new session")
         _module_cache.store(key, inputs, model)
         return model
 
     def _digest_of_model(self) -> str:
-        return digest(self._file.files or [self._file.source])
+        return digest(self._file.current())
 
 
 def _shapes(arrays: Mapping[str, Array]) -> tuple[tuple[int, ...], ...]:

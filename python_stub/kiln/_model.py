@@ -2,8 +2,8 @@
 
 import math
 import os
-import shutil
 import tempfile
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kiln import _native
-from kiln._errors import InputError
+from kiln._errors import InputError, KilnError, ModuleError
 
 PathLike = str | os.PathLike[str]
 Array = NDArray[Any]
@@ -50,23 +50,48 @@ class TensorInfo:
         return f"'{self.name}' ({self.dtype}{list(self.shape)})"
 
 
+class _ModuleFile:
+    """Stays the same file when its name is deleted or given to another."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+        except OSError as error:
+            raise ModuleError(f"{path}: {error.strerror}\n  give the path of a module from kiln.compile") from None
+        weakref.finalize(self, os.close, descriptor)
+        self._name = path
+        self.path = Path(f"/proc/self/fd/{descriptor}")
+
+    def load(self, device: str) -> _native.Model:
+        try:
+            return _native.Model(os.fsencode(self.path), True, device)
+        except KilnError as error:
+            raise type(error)(str(error).replace(str(self.path), str(self._name))) from None
+
+
 class Model:
     """Comes from `kiln.compile` or `kiln.load`. Any number of threads may run it at once."""
 
-    def __init__(self, source: Path | bytes, *, threads: int = 0, device: str = "", memory_limit: int = 0) -> None:
-        self._source = source
+    def __init__(self, source: Path | bytes, threads: int = 0, device: str = "", memory_limit: int = 0) -> None:
+        self._source = source if isinstance(source, bytes) else _ModuleFile(source)
         self._threads = threads
         self._device = device
         self._memory_limit = memory_limit
         self._idle: list[_native.Session] = []
         self._process = os.getpid()
 
+    def __reduce__(self) -> tuple[type["Model"], tuple[bytes, int, str, int]]:
+        return Model, (self._bytes(), self._threads, self._device, self._memory_limit)
+
+    def _bytes(self) -> bytes:
+        return self._source if isinstance(self._source, bytes) else self._source.path.read_bytes()
+
     @cached_property
     def _loaded(self) -> _native.Model:
         """Only on demand, because a module for another machine can still be saved."""
-        if isinstance(self._source, Path):
-            return _native.Model(os.fsencode(self._source), True, self._device)
-        return _native.Model(self._source, False, self._device)
+        if isinstance(self._source, bytes):
+            return _native.Model(self._source, False, self._device)
+        return self._source.load(self._device)
 
     @cached_property
     def inputs(self) -> tuple[TensorInfo, ...]:
@@ -85,10 +110,7 @@ class Model:
         """Writes the module. It appears by a rename, so a process that has the old one loaded is unharmed."""
         with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
             copy = Path(folder) / "module"
-            if isinstance(self._source, Path):
-                shutil.copyfile(self._source, copy)
-            else:
-                copy.write_bytes(self._source)
+            copy.write_bytes(self._bytes())
             copy.replace(path)
 
     def __call__(self, *inputs: ArrayLike) -> list[Array]:
@@ -153,11 +175,13 @@ def _tensor_info(name: str, element_type: int, shape: list[int], sizing: int) ->
 
 
 def as_array(value: ArrayLike, dtype: np.dtype[Any]) -> Array:
-    """Python's own numbers have no width, so they take `dtype`. An array keeps its type."""
+    """Python's own numbers have no width, so they take `dtype` if it holds them. An array keeps its type."""
     array = np.asarray(value)
-    if hasattr(value, "dtype") or not (array.size == 0 or np.can_cast(array.dtype, dtype, "same_kind")):
+    if hasattr(value, "dtype") or array.dtype.kind not in "biuf":
         return array
-    return np.asarray(value, dtype)
+    with np.errstate(invalid="ignore"):
+        converted = array.astype(dtype)
+    return converted if dtype.kind == "f" or converted.tolist() == array.tolist() else array
 
 
 def _fitted(value: ArrayLike, info: TensorInfo) -> Array:

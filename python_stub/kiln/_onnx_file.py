@@ -1,5 +1,6 @@
 """What an ONNX model declares, and which files it lies in."""
 
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,10 @@ class OnnxFile:
             model = model.SerializeToString()
         self.source = model if isinstance(model, bytes) else Path(model).absolute()
         proto = _parse(self.source)
+        # Scripts often delete a temporary model once they have a session.
+        self._kept = self.source.open("rb") if isinstance(self.source, Path) else None
+        if self._kept:
+            weakref.finalize(self, self._kept.close)
         graph = proto.graph
 
         weights = {tensor.name for tensor in graph.initializer} | {
@@ -66,6 +71,12 @@ class OnnxFile:
             folder = self.source.parent
             self.files = [self.source, *(folder / name for name in sorted(set(_external_files(proto))))]
 
+    def current(self) -> list[Path] | list[bytes]:
+        """The model, and then the files of its weights."""
+        if self._kept and len(self.files) == 1 and not self.files[0].exists():
+            return [Path(f"/proc/self/fd/{self._kept.fileno()}").read_bytes()]
+        return [self.source] if isinstance(self.source, bytes) else self.files
+
 
 def _parse(source: Path | bytes) -> onnx.ModelProto:
     try:
@@ -78,9 +89,14 @@ def _parse(source: Path | bytes) -> onnx.ModelProto:
     raise InputError("the onnx package cannot read the model\n  update that package, or use kiln.compile")
 
 
+def _dimension(declared: onnx.TensorShapeProto.Dimension) -> int | str | None:
+    is_fixed = declared.HasField("dim_value") and declared.dim_value >= 0
+    return int(declared.dim_value) if is_fixed else declared.dim_param or None
+
+
 def _node_arg(value: onnx.ValueInfoProto) -> NodeArg:
     tensor = value.type.tensor_type
-    shape = [each.dim_value if each.HasField("dim_value") else each.dim_param or None for each in tensor.shape.dim]
+    shape = [_dimension(each) for each in tensor.shape.dim]
     return NodeArg(value.name, f"tensor({onnx.TensorProto.DataType.Name(tensor.elem_type).lower()})", shape)
 
 

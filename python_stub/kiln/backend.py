@@ -28,7 +28,7 @@ class KilnRep(BackendRep):
             raise InputError(f"`run` has no option '{min(options)}'\n  give options to `prepare`")
         if not isinstance(inputs, Mapping):
             names = [each.name for each in self._session.get_inputs()]
-            values = [inputs] if isinstance(inputs, np.ndarray) else inputs
+            values = [inputs] if isinstance(inputs, np.ndarray | np.generic) else inputs
             if len(values) != len(names):
                 raise InputError(f"{len(values)} input(s) are given\n  the model takes {names}")
             inputs = dict(zip(names, values, strict=True))

@@ -25,6 +25,7 @@ kiln verify "$stored/aarch64.1.kiln" --input "$stored/input.npy" --expect "$stor
 expect_refusal AArch64 kiln-run bench "$stored/aarch64.1.kiln"
 expect_refusal x86-64 qemu-aarch64 -L "$libraries" "$kiln_run" bench "$stored/x86-64-v2.1.kiln"
 
-kiln tune "$stored/model.onnx" --target rpi4 --runner "$(worker_on cortex-a72)" --threads 1 --log arm.jsonl --budget 10s
+kiln tune "$stored/model.onnx" --target rpi4 --runner "$(worker_on cortex-a72)" --log arm.jsonl --budget 10s
 expect '"kind":"verdict"' cat arm.jsonl
-kiln verify "$stored/model.onnx" --target rpi4 --runner "$(worker_on cortex-a72)" --threads 1 --log arm.jsonl
+expect '[1-5] of 5 kernels are tuned' kiln compile "$stored/model.onnx" --target rpi4 --log arm.jsonl -o tuned.kiln
+kiln verify "$stored/model.onnx" --target rpi4 --runner "$(worker_on cortex-a72)" --log arm.jsonl

@@ -25,9 +25,18 @@ int main(void) {
 }
 PROGRAM
 kiln emit "$root/tests/deploy/stored/model.onnx" --name small -o both
-cmake -S both -B shared >/dev/null
+cmake -S both -B shared -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON >/dev/null
 cmake --build shared >/dev/null
 expect '^3 and 1 outputs$' shared/main
+
+# Emitting under a name again replaces that model, in the program too, and no stray module is taken for it.
+kiln compile examples/shapes.onnx -o shared/small.kiln
+expect "replaces the folder's model 'small'" kiln emit examples/shapes.onnx --outputs boxes,scores --name small -o both
+cmake --build shared >/dev/null
+expect '^3 and 2 outputs$' shared/main
+kiln emit "$root/tests/deploy/stored/model.onnx" --name small -o both
+modules=(both/*.kiln)
+((${#modules[@]} == 2)) || fail "replaced modules are left: ${modules[*]}"
 
 sed -i 's/kiln::runtime/kiln::runtime_static/' both/CMakeLists.txt
 cmake -S both -B static >/dev/null
@@ -41,6 +50,8 @@ LD_LIBRARY_PATH=${library%/*} expect '^3 and 1 outputs$' ./plain
 
 echo '// Mine.' >both/mine_kiln.h
 expect_refusal 'mine_kiln.h exists, and Kiln did not write it' kiln emit examples/shapes.onnx --name mine -o both
+cp examples/shapes.onnx 検出.onnx
+expect_refusal 'choose one with --name' kiln emit 検出.onnx -o both
 
 # shellcheck source=scripts/completion.bash
 source "$prefix/share/bash-completion/completions/kiln"

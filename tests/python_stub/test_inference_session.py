@@ -1,3 +1,4 @@
+import multiprocessing
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,33 @@ def test_a_feed_replaces_a_weight_that_is_listed_as_an_input(parse):
     session = kiln.InferenceSession(parse("(float[1] x, float[1] w = {2}) => (float[1] y) { y = Mul(x, w) }"))
     results = [session.run(None, {"x": [3], **more})[0][0] for more in ({}, {"w": [5]}, {"w": [7]}, {})]
     assert results == [6, 15, 21, 6]
+
+
+def test_a_model_file_may_be_deleted_but_not_changed(subtraction, parse):
+    onnx.save(subtraction, "model.onnx")
+    session = kiln.InferenceSession("model.onnx", kiln.SessionOptions(), ["CPUExecutionProvider"], [{}])
+    Path("model.onnx").unlink()
+    assert session.run(["d"], feeds(1))[0][0, 0] == -2
+
+    onnx.save(parse("(float[n, 3] a, float[n, 3] b) => (float[n, 3] y) { y = Add(a, b) }"), "model.onnx")
+    with pytest.raises(kiln.InputError, match="has changed"):
+        session.run(None, feeds(2))
+
+
+def test_a_child_forked_while_compiling_can_compile(subtraction, monkeypatch):
+    session = kiln.InferenceSession(subtraction)
+    run_compiler = _compiler.run_compiler
+    child = multiprocessing.get_context("fork").Process(target=session.run, args=(None, feeds(2)), daemon=True)
+
+    def fork_first(arguments):
+        monkeypatch.setattr(_compiler, "run_compiler", run_compiler)
+        child.start()
+        run_compiler(arguments)
+
+    monkeypatch.setattr(_compiler, "run_compiler", fork_first)
+    session.run(None, feeds(1))
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_a_damaged_cache_entry_is_compiled_again(subtraction):

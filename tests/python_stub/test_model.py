@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import re
 import signal
 import subprocess
@@ -61,10 +62,26 @@ def test_a_saved_module_loads_from_a_file_or_bytes(subtraction):
         assert kiln.load(source)(A)[0].tolist() == [[4, -1, 6]]
 
 
+def test_a_model_stays_itself_when_its_file_is_replaced(parse):
+    negation = kiln.compile(parse("(float[1] x) => (float[1] y) { y = Neg(x) }"), "model.kiln")
+    kiln.compile(parse("(float[1] x) => (float[1] y) { y = Abs(x) }"), "model.kiln")
+    negation.save("saved.kiln")
+    for model in negation, kiln.load("saved.kiln"), pickle.loads(pickle.dumps(negation)):
+        assert model([2])[0].tolist() == [-2]
+
+
+def test_python_numbers_take_the_type_only_if_it_holds_them(parse):
+    model = kiln.compile(parse("(uint8[2] x) => (uint8[2] y) { y = Identity(x) }"))
+    assert model([1, 255])[0].tolist() == [1, 255]
+    for values in [1, 256], [-1, 0], [0.5, 1]:
+        with pytest.raises(kiln.InputError, match="is given"):
+            model(values)
+
+
 def test_a_module_for_a_board_is_saved_but_not_run(subtraction):
     model = kiln.compile(subtraction, target="rk3588")
     model.save("board.kiln")
-    with pytest.raises(kiln.ModuleError, match="AArch64"):
+    with pytest.raises(kiln.ModuleError, match=r"board\.kiln: .*AArch64"):
         kiln.load("board.kiln")
 
 
