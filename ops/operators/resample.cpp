@@ -1,6 +1,7 @@
 #include "ops/operators/resample.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/printer.h"
 #include "ops/operators/checks.h"
@@ -14,8 +15,16 @@ namespace {
 /// Longer filters become reductions.
 constexpr int64_t most_unrolled_taps = 4;
 
+/// A table of sources and weights takes microseconds an entry to make, so along a longer axis the kernel works them
+/// out.
+constexpr int64_t most_tabulated_extent = 1 << 16;
+
+bool is_tabulated(const ResizedAxis& axis) {
+  return axis.is_fixed() && fixed_extent(axis.outputs) <= most_tabulated_extent;
+}
+
 Expr nearest(const Call& call, const ResizeMethod& method, const ResizedAxis& axis, const Expr& output) {
-  if (!axis.is_fixed()) return nearest_source(method, axis, output);
+  if (!is_tabulated(axis)) return nearest_source(method, axis, output);
   Integers sources(fixed_extent(axis.outputs));
   for (int64_t k = 0; k < std::ssize(sources); ++k) sources[k] = fixed_extent(nearest_source(method, axis, k));
   return look_up(call, sources, output);
@@ -58,11 +67,17 @@ Filter tabulate(const Call& call, Type type, const ResizeMethod& method, const R
 
 Tensor interpolate(const Call& call, const Tensor& x, size_t d, const ResizeMethod& method, const ResizedAxis& axis) {
   const Shape shape = with(x.shape(), d, axis.outputs);
-  if (!axis.is_fixed() && !method.antialias) {
+  if (!is_tabulated(axis) && !method.antialias) {
     return compute(shape,
                    [&](const Index& i) { return weighted_sum(x, i, d, interpolation_taps(method, axis, i[d])); });
   }
-  fixed_extent(axis.inputs);
+  // An antialiasing filter has several weights for each input.
+  if (const int64_t longest = std::max(fixed_extent(axis.inputs), fixed_extent(axis.outputs));
+      method.antialias && longest > most_tabulated_extent) {
+    throw InputError(
+        fmt::format("a dimension of {} is beyond the limit of {} for antialiasing", longest, most_tabulated_extent),
+        "resize without antialias, or use smaller inputs");
+  }
   const Filter filter = tabulate(call, x.type(), method, axis);
   const int64_t count = filter.weights.capacity(1);
   if (count > most_unrolled_taps) {
@@ -109,16 +124,24 @@ Tensor resample(const Call& call, const Tensor& x, const ResizeMethod& method, c
 Tensor extrapolate(const Tensor& y, const ResizeMethod& method, const ResizedAxes& axes, float value) {
   return compute(y.shape(), [&](const Index& i) {
     Expr is_inside = truth(true);
-    for (const auto& [d, axis] : axes) {
-      // Along each axis, the outputs that stay are a single run.
+    for (const auto& entry : axes) {
+      const size_t d = entry.first;
+      const ResizedAxis& axis = entry.second;
+      // Sources only rise, or for a mirrored crop only fall, so the outputs that stay are a single run.
       const int64_t outputs = fixed_extent(axis.outputs);
       const int64_t last = fixed_extent(axis.inputs) - 1;
-      Range run{outputs, -1};
-      for (int64_t output = 0; output < outputs; ++output) {
-        const Expr source = source_coordinate(method, axis, output);
-        if ((source >= 0 && source <= last).is(1)) run = {std::min(run.min, output), output};
-      }
-      is_inside = is_inside && i[d] >= run.min && i[d] <= run.max;
+      const auto source = [&](int64_t output) { return source_coordinate(method, axis, output); };
+      const auto count_leading = [&](const auto& holds) {
+        const auto all = std::views::iota(int64_t{0}, outputs);
+        return std::ranges::partition_point(all, [&](int64_t output) { return holds(source(output)).is(1); }) -
+               all.begin();
+      };
+      const bool rises = (source(0) <= source(outputs - 1)).is(1);
+      const auto begin =
+          static_cast<int64_t>(count_leading([&](const Expr& at) { return rises ? at < 0 : at > last; }));
+      const auto end =
+          static_cast<int64_t>(count_leading([&](const Expr& at) { return rises ? at <= last : at >= 0; }));
+      is_inside = is_inside && i[d] >= begin && i[d] < end;
     }
     return select(is_inside, y[i], cast(y.type(), value));
   });

@@ -1,3 +1,4 @@
+#include "ir/error.h"
 #include "tests/ops/operator_test.h"
 
 namespace kiln::test {
@@ -63,6 +64,30 @@ TEST(Resize, AntialiasWidensTheKernelWhenShrinking) {
   };
   EXPECT_TRUE(gives(shrink({0, 8, 0, 0}, 2), floats({3, 1})));
   EXPECT_TRUE(gives(shrink({0, 0, 9, 0, 0, 0}, 2), floats({2, 1})));
+}
+
+TEST(Resize, TakesAxesTooLongForATableUnlessItAntialiases) {
+  constexpr int64_t half = 40'000;
+  const auto doubled = [](const std::string& mode) {
+    return scale_ramp(fmt::format(R"(mode="{}", coordinate_transformation_mode="asymmetric")", mode), half, 2).y();
+  };
+  EXPECT_EQ(doubled("linear").as<float>()[2 * half - 3], half - 1.5);
+  EXPECT_EQ(doubled("cubic").as<float>()[5], 2.5);
+  EXPECT_EQ(doubled("nearest").as<float>()[2 * half - 3], half - 2);
+  EXPECT_THAT([] { static_cast<void>(scale_ramp(R"(mode="linear", antialias=1)", 2 * half, 0.5).y()); },
+              testing::ThrowsMessage<InputError>(testing::HasSubstr("limit of 65536 for antialiasing")));
+}
+
+TEST(Resize, ExtrapolatesBeyondBothEndsOfACropInEitherDirection) {
+  const auto crop = [](double start, double end) {
+    return Snippet{
+        19,
+        R"(y = Resize<mode="linear", coordinate_transformation_mode="tf_crop_and_resize", extrapolation_value=9.0>(x, r, , n))",
+        {{"x", counting({3})}, {"r", floats({start, end})}, {"n", integers({5})}}};
+  };
+  EXPECT_TRUE(gives(crop(-0.5, 1.5), floats({9, 0, 1, 2, 9})));
+  EXPECT_TRUE(gives(crop(2, 0), floats({9, 9, 2, 1, 0})));
+  EXPECT_TRUE(gives(crop(2, 3), floats({9, 9, 9, 9, 9})));
 }
 
 TEST(Resize, KeepsTheAspectRatioOfChosenAxes) {
