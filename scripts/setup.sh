@@ -7,7 +7,7 @@ build=$root/build
 intel_opencl=${KILN_INTEL_OPENCL:-${XDG_CACHE_HOME:-$HOME/.cache}/kiln/intel-opencl}
 
 build_packages=(
-  g++ cmake ninja-build ccache pkgconf
+  g++ cmake make ninja-build ccache pkgconf
   llvm-19-dev liblld-19-dev libzstd-dev zlib1g-dev
   libonnx-dev libprotobuf-dev nlohmann-json3-dev libcli11-dev libfmt-dev libstb-dev libzip-dev libexif-dev
   libxgboost-dev opencl-headers libgtest-dev libgmock-dev
