@@ -63,7 +63,8 @@ class FencedPage {
   ~FencedPage() { munmap(mapping_, 3 * bytes_); }
 
   [[nodiscard]] std::span<float> floats() const {
-    return {static_cast<float*>(mapping_) + bytes_ / sizeof(float), bytes_ / sizeof(float)};
+    const size_t count = bytes_ / sizeof(float);
+    return {static_cast<float*>(mapping_) + count, count};
   }
 
  private:

@@ -31,5 +31,7 @@ target_include_directories(test_races PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_BI
 target_compile_definitions(test_races PRIVATE KILN_VERSION="${KILN_VERSION}")
 target_compile_options(test_races PRIVATE -fsanitize=thread)
 add_dependencies(test_races compiled_detector)
+# The linter would otherwise take the runtime for C++20.
+set_target_properties(test_races PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 # GCC 12's sanitizer cannot cope with the address randomisation of newer kernels.
 add_test(NAME races COMMAND setarch --addr-no-randomize $<TARGET_FILE:test_races> --gtest_filter=*EightThreads*)

@@ -78,7 +78,7 @@ class Mutator {
     using Reflection = google::protobuf::Reflection;
     const Reflection& reflection = *place.message->GetReflection();
     const auto store = [&]<typename Value>(
-                           Value value, void (Reflection::*set)(Message*, const FieldDescriptor*, Value) const,
+                           const Value& value, void (Reflection::*set)(Message*, const FieldDescriptor*, Value) const,
                            void (Reflection::*set_repeated)(Message*, const FieldDescriptor*, int, Value) const,
                            void (Reflection::*add)(Message*, const FieldDescriptor*, Value) const) {
       if (appends) return (reflection.*add)(place.message, place.field, value);

@@ -77,10 +77,10 @@ TEST(IntegerProducts, PadWithTheZeroPointAndScaleEachFilter) {
 }
 
 /// `x` stands for [[1, 2], [3, 6]] under the scale `s` and the zero point `z`. `one` is the scale 1.
-Snippet microsoft(const std::string& node, std::vector<int64_t> shape = {2, 2}) {
+Snippet microsoft(const std::string& node, const std::vector<int64_t>& shape = {2, 2}) {
   return {13,
           "y = com.microsoft." + node,
-          {{"x", array_of(uint8, std::move(shape), {12, 14, 16, 22})}},
+          {{"x", array_of(uint8, shape, {12, 14, 16, 22})}},
           {{"s", scalar(float32, 0.5)},
            {"z", scalar(uint8, 10)},
            {"one", scalar(float32, 1)},
