@@ -1,6 +1,6 @@
 // The `kiln` program: its commands, their options and their help.
 
-#include <malloc.h>
+#include <mimalloc.h>
 
 #include <algorithm>
 #include <functional>
@@ -364,7 +364,9 @@ Exit status: 0 success, 1 bad input, 2 bad usage, 70 a bug in Kiln.)");
 }  // namespace kiln::cli
 
 int main(int argc, char** argv) {
+#if defined(KILN_USES_MIMALLOC) && MI_MALLOC_VERSION < 210  // Later versions lack the option.
   // Or freed weights would stay in the heap, and count against the run that follows a compilation.
-  mallopt(M_MMAP_THRESHOLD, 256 << 10);
+  mi_option_set(mi_option_decommit_delay, 0);
+#endif
   return kiln::runner::guarded_main([&] { return kiln::cli::run_program(argc, argv); });
 }

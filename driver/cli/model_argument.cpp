@@ -1,7 +1,6 @@
 #include "driver/cli/model_argument.h"
 
 #include <fmt/core.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <array>
@@ -74,7 +73,6 @@ LoadedModel load_onnx(const ModelArgument& model, const InputArguments& inputs) 
   if (remote && options.log && options.log->device.empty()) options.log->device = remote->machine().device();
   if (remote && model.threads == 0 && options.target.cores == 0) options.target.threads = remote->machine().cores;
   runtime::Mapping image = module_image(compile_with_notes(model.path, options).contents);
-  malloc_trim(0);  // The compiler has freed several copies of the weights, which the heap would otherwise keep.
   return {make_runnable(std::move(image), model.threads, model.device, std::move(remote)), std::move(given)};
 }
 
