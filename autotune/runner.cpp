@@ -32,10 +32,10 @@ InputError error_from(const std::string& message) {
 
 }  // namespace
 
-std::string local_worker_command() {
+std::string local_worker_command(const std::filesystem::path& fallback) {
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe");
   const std::filesystem::path beside = self.parent_path() / "kiln-run";
-  return shell_quoted(std::filesystem::exists(beside) ? beside : self) + " worker";
+  return shell_quoted(std::filesystem::exists(beside) ? beside : (fallback.empty() ? self : fallback)) + " worker";
 }
 
 Runner::Runner(std::string command, RunnerOptions options)

@@ -1,6 +1,7 @@
 // The client of one `kiln-run worker`.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
@@ -38,7 +39,8 @@ class RunnerLost : public InputError {
 };
 
 /// The command for a worker on this machine: the `kiln-run` beside this program, or else this program.
-std::string local_worker_command();
+/// A program that cannot be a worker itself names a `fallback`.
+std::string local_worker_command(const std::filesystem::path& fallback = {});
 
 /// One thread at a time may use it. Every failure is an `InputError` that names the command.
 class Runner {

@@ -10,6 +10,7 @@
 
 #include "codegen/llvm/compile.h"
 #include "codegen/llvm/link.h"
+#include "runtime/abi.h"
 
 namespace kiln {
 namespace {
@@ -49,6 +50,14 @@ std::vector<ObjectCode> compile_in_parallel(const std::vector<Unit>& units, cons
 }
 
 }  // namespace
+
+CFunctionCode generate_c_function(const CFunction& function, const std::vector<Kernel>& kernels, const Target& target) {
+  const std::shared_lock lock(llvm_globals);
+  ObjectCode code = codegen::compile_object(kernels, target, /*keep_listings=*/true, &function);
+  // There is room to align the arena, and to align the scratch memory after it.
+  const uint64_t bytes = function.arena_bytes + code.scratch_bytes;
+  return {std::move(code.bytes), std::move(code.assembly), bytes == 0 ? 0 : bytes + 2 * abi::buffer_alignment};
+}
 
 CpuCode generate_cpu_code(const std::vector<Kernel>& kernels, const Target& target, bool keep_listings) {
   std::vector<ObjectCode> objects =

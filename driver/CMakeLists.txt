@@ -7,6 +7,10 @@ kiln_library(driver
   PUBLIC kiln_ir kiln_passes kiln_ops kiln_graph kiln_codegen kiln_runner kiln_autotune
   PRIVATE fmt::fmt json onnx_schema ${KILN_ZIP} ${KILN_STB} ${KILN_EXIF})
 
+# For programs that include driver/kiln_ir.h.
+add_library(kiln::ir ALIAS kiln_driver)
+target_compile_features(kiln_driver PUBLIC cxx_std_20)
+
 add_executable(kiln cli/main.cpp)
 target_link_libraries(kiln PRIVATE kiln_driver)
 # The IR's small nodes fragment glibc's heap, which then slows as a model grows. ASan brings its own allocator.

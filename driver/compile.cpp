@@ -11,6 +11,7 @@
 #include "driver/merge_launches.h"
 #include "driver/nvrtc.h"
 #include "driver/peak_probe.h"
+#include "driver/problems/statement.h"
 #include "driver/report.h"
 #include "driver/tuning/apply_log.h"
 #include "graph/fused_model.h"
@@ -78,7 +79,12 @@ class KernelSet {
 std::vector<ModuleContents::Port> module_ports(const std::vector<Port>& ports) {
   std::vector<ModuleContents::Port> result;
   result.reserve(ports.size());
-  for (const auto& [name, value] : ports) result.push_back({name, to_element_type(value.type()), value.capacity()});
+  for (const auto& [name, value, updated_input] : ports) {
+    result.push_back({.name = name,
+                      .type = to_element_type(value.type()),
+                      .shape = value.capacity(),
+                      .updated_input = updated_input});
+  }
   return result;
 }
 
@@ -185,17 +191,31 @@ abi::Device device_of(const Gpu& gpu) {
   return gpu.family == GpuFamily::cuda ? abi::Device::cuda : abi::Device::opencl;
 }
 
-Compilation compile(const std::filesystem::path& model, const CompileOptions& options) {
-  Graph graph = import_onnx(model, options.import);
+FusedModel read_and_fuse(const std::filesystem::path& model, const CompileOptions& options,
+                         const GraphObserver& observer) {
+  Graph graph = problems::is_problem(model) ? problems::Statement(model.string(), options.import).graph()
+                                            : import_onnx(model, options.import);
   try {
-    const GraphObserver observer = graph_observer(options);
-    FusedModel fused = options.is_reference ? unfused_model(std::move(graph))
-                                            : fuse_model(std::move(graph), options.target, observer, options.cpu_ops);
-    std::vector<std::string> notes;
-    if (options.log) notes = tuning::apply_log(*options.log, fused, options.target);
-    Compilation compilation = compile_program(finish_model(std::move(fused), options.target, observer), options);
-    compilation.notes.insert(compilation.notes.end(), notes.begin(), notes.end());
-    return compilation;
+    if (options.is_reference) return unfused_model(std::move(graph));
+    return fuse_model(std::move(graph), options.target, observer, options.cpu_ops);
+  } catch (const InputError& error) {
+    throw error.within(model.string());
+  }
+}
+
+Compilation compile_fused(FusedModel fused, const CompileOptions& options, const GraphObserver& observer) {
+  std::vector<std::string> notes;
+  if (options.log) notes = tuning::apply_log(*options.log, fused, options.target);
+  Compilation compilation = compile_program(finish_model(std::move(fused), options.target, observer), options);
+  compilation.notes.insert(compilation.notes.end(), notes.begin(), notes.end());
+  return compilation;
+}
+
+Compilation compile(const std::filesystem::path& model, const CompileOptions& options) {
+  const GraphObserver observer = graph_observer(options);
+  FusedModel fused = read_and_fuse(model, options, observer);
+  try {
+    return compile_fused(std::move(fused), options, observer);
   } catch (const InputError& error) {
     throw error.within(model.string());
   }
@@ -228,7 +248,8 @@ Compilation compile_program(Program program, const CompileOptions& options) {
     contents.steps.push_back(std::move(planned));
     compilation.step_origins.push_back(step.explanation.origins);
   }
-  add_cpu_code(std::move(cpu_kernels).take(), options, compilation);
+  compilation.cpu_kernels = std::move(cpu_kernels).take();
+  add_cpu_code(compilation.cpu_kernels, options, compilation);
   if (const std::vector<Kernel> kernels = std::move(gpu_kernels).take(); gpu && !kernels.empty())
     add_gpu_code(kernels, *gpu, compilation);
 

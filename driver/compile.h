@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "driver/module_contents.h"
+#include "graph/fused_model.h"
 #include "graph/import_options.h"
 #include "graph/passes/mark_fallbacks.h"
 #include "ir/array.h"
@@ -47,15 +48,20 @@ struct Compilation {
   std::vector<std::byte> code;
   std::vector<Array> constants;
   std::vector<Array> gpu_constants;
+  std::vector<Kernel> cpu_kernels;
   Listings listings;               ///< Empty unless `keep_listings` was set.
   std::vector<std::string> notes;  ///< What the user should know, such as what fell back to the CPU. A line each.
   std::vector<std::vector<Origin>> step_origins;  ///< For each of the module's steps.
 };
 
-/// Throws `InputError` for a model that Kiln cannot take.
+/// The model is an ONNX file or a problem string. Throws `InputError` for one that Kiln cannot take.
 Compilation compile(const std::filesystem::path& model, const CompileOptions& options);
 
-struct Program;
+/// The start of `compile`, up to where a tuner steps in.
+FusedModel read_and_fuse(const std::filesystem::path& model, const CompileOptions& options,
+                         const GraphObserver& observer = nullptr);
+/// The rest.
+Compilation compile_fused(FusedModel fused, const CompileOptions& options, const GraphObserver& observer = nullptr);
 
 /// The second half of `compile`, from steps to code.
 Compilation compile_program(Program program, const CompileOptions& options);

@@ -27,6 +27,7 @@ struct ModuleContents {
     std::vector<int64_t> shape;           ///< For each of `extents`, a capacity or `abi::unbounded`.
     std::map<uint32_t, Operand> extents;  ///< For each axis that the data decide, the int64 that holds it in the end.
     std::optional<uint32_t> buffer;       ///< The reserved buffer that holds it, if the caller's does not.
+    std::optional<size_t> updated_input;  ///< Of an output: the input whose buffer the caller may pass for it.
   };
 
   /// The code and needs of the steps that run on a GPU.

@@ -58,6 +58,8 @@ struct Records {
     for (const ModuleContents::Port& port : contents.outputs) {
       for (const auto& [axis, place] : port.extents)
         output_extents.push_back({static_cast<uint32_t>(outputs.size()), axis, encode(place)});
+      if (port.updated_input)
+        updates.push_back({static_cast<uint32_t>(outputs.size()), static_cast<uint32_t>(*port.updated_input)});
       outputs.push_back(encode(port));
     }
     for (const ModuleContents::Step& step : contents.steps) steps.push_back(encode(step));
@@ -104,6 +106,7 @@ struct Records {
   std::vector<format::Port> outputs;
   std::vector<int64_t> extents;
   std::vector<format::OutputExtent> output_extents;
+  std::vector<format::Update> updates;
   std::vector<format::Step> steps;
   std::vector<format::Operand> operands;
   std::vector<format::Memory> memory;
@@ -132,6 +135,7 @@ class Layout {
     };
     if (!records_.output_extents.empty())
       sections.push_back({SectionKind::output_extents, {bytes_of(records_.output_extents)}});
+    if (!records_.updates.empty()) sections.push_back({SectionKind::updates, {bytes_of(records_.updates)}});
     if (contents.gpu.device != abi::Device::cpu) {
       sections.push_back({SectionKind::gpu, {bytes_of(records_.gpu)}});
       sections.push_back({SectionKind::gpu_extensions, {bytes_of(records_.gpu_extensions)}});

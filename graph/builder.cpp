@@ -107,9 +107,9 @@ void GraphBuilder::count_definition() {
                    "export it with fewer loops inside each other");
 }
 
-void GraphBuilder::add_output(const std::string& name, const Tensor& value) {
+void GraphBuilder::add_output(const std::string& name, const Tensor& value, std::optional<size_t> updated_input) {
   // The copy normally fuses into the value's producer. It remains for a constant, an input or a repeated output.
-  graph_.outputs.push_back({name, add_copy(value)});
+  graph_.outputs.push_back({name, add_copy(value), updated_input});
 }
 
 Tensor GraphBuilder::add_copy(const Tensor& value) { return graph_.nodes.emplace_back(copy_node(value, {})).value; }

@@ -42,7 +42,7 @@ class GraphBuilder final : public Knowledge {
   /// Throws `InputError` once too many ONNX nodes have been defined. Those in a loop count on every trial.
   void count_definition();
 
-  void add_output(const std::string& name, const Tensor& value);
+  void add_output(const std::string& name, const Tensor& value, std::optional<size_t> updated_input = std::nullopt);
   /// A copy that is neither dropped nor shared.
   Tensor add_copy(const Tensor& value);
 

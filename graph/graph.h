@@ -62,6 +62,7 @@ bool may_be_on_different_devices(const Node& producer, const Node& user);
 struct Port {
   std::string name;
   Tensor value;
+  std::optional<size_t> updated_input;  ///< Of an output that may replace an input, in the caller's memory.
 };
 
 /// Stops a run with `message` unless `holds`, a bool of rank 0, is true.

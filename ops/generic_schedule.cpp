@@ -9,6 +9,7 @@
 #include "ops/generic_gpu_schedule.h"
 #include "ops/implementations/tiling.h"
 #include "ops/indexing.h"
+#include "ops/lane_fold.h"
 #include "ops/stride_analysis.h"
 
 namespace kiln {
@@ -129,12 +130,17 @@ class GenericScheduler {
     const bool is_long = extent >= 4 * lanes_ * independent_vectors;  // Enough to repay combining more lanes.
     const int64_t width = std::min(extent, is_long ? lanes_ * independent_vectors : lanes_);
     const auto [partial, total] = factor_reduction(nest_.reduction, position, width);
-    nest_.set_output(replace_inputs(computation_.output, {{nest_.reduction, total}}));
+    const std::optional<LaneFold> fold = is_long ? std::optional(LaneFold(partial)) : std::nullopt;
+    nest_.set_output(replace_inputs(computation_.output, {{nest_.reduction, fold ? fold->total() : total}}));
     if (nest_.loops.empty()) nest_.loops = {stage().fuse({})};
     arrange(operations, {}, {});
 
-    computation_.schedule[total].compute_at(computation_.output, nest_.loops.back());
-    computation_.schedule[total].unroll(total.reduction().axes[0]);
+    if (fold) {
+      fold->schedule(computation_.schedule, computation_.output, nest_.loops.back(), lanes_);
+    } else {
+      computation_.schedule[total].compute_at(computation_.output, nest_.loops.back());
+      computation_.schedule[total].unroll(total.reduction().axes[0]);
+    }
     StageSchedule& inner = computation_.schedule[partial];
     inner.compute_at(computation_.output, nest_.loops.back());
     inner.peel(partial.reduction().axes.back());

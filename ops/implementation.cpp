@@ -3,14 +3,23 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/implementations/blocked_product.h"
 #include "ops/implementations/channelwise.h"
 #include "ops/implementations/dense_convolution.h"
 #include "ops/implementations/gpu/families.h"
 #include "ops/implementations/line_by_line.h"
 #include "ops/implementations/matrix_product.h"
+#include "ops/implementations/vector_product.h"
 #include "ops/implementations/winograd.h"
 
 namespace kiln {
+namespace {
+
+OrRefusal<Offer> offer_authored(const Problem& problem) {
+  return std::get<Authored>(problem.primitive.kind).offer(problem);
+}
+
+}  // namespace
 
 KnobValues Offer::defaults() const {
   KnobValues values;
@@ -20,6 +29,7 @@ KnobValues Offer::defaults() const {
 
 std::vector<Implementation> implementations_of(const Problem& problem) {
   const Primitive& primitive = problem.primitive;
+  if (std::holds_alternative<Authored>(primitive.kind)) return {{"authored", offer_authored}};
   if (problem.target.gpu) return gpu_implementations_of(primitive, *problem.target.gpu);
   if (!problem.feeders.empty()) return {{"lines", offer_line_by_line}};
   if (std::holds_alternative<Convolution>(primitive.kind)) {
@@ -29,7 +39,10 @@ std::vector<Implementation> implementations_of(const Problem& problem) {
     return all;
   }
   if (std::holds_alternative<Pooling>(primitive.kind)) return {{"window", offer_pooling}};
-  if (std::holds_alternative<MatrixProduct>(primitive.kind)) return {{"packed", offer_packed_product}};
+  if (std::holds_alternative<MatrixProduct>(primitive.kind)) {
+    if (problem.has_constant_weights) return {{"packed", offer_packed_product}};
+    return {{"vector", offer_vector_product}, {"blocked", offer_blocked_product}, {"packed", offer_packed_product}};
+  }
   return {};
 }
 

@@ -1,6 +1,7 @@
 // The ways to compute a primitive. Each refuses with a reason, or offers stages, knobs and a default for each knob.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <optional>
@@ -40,7 +41,9 @@ struct Problem {
   bool allows_half = false;
 
   bool has_constant_weights = true;  ///< Whether the operands after the first are known at compile time.
-  std::vector<Feeder> feeders;       ///< First to last.
+  /// For a matrix product: whether the elements of each operand's rows lie side by side, as they do unless transposed.
+  std::array<bool, 2> has_dense_rows = {true, true};
+  std::vector<Feeder> feeders;  ///< First to last.
   /// Whether to schedule just one line of an image, on one thread, and leave the loops over images and lines alone.
   bool is_one_line = false;
 };

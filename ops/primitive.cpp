@@ -68,6 +68,8 @@ Tensor define(const Concatenation& concatenation, const std::vector<Tensor>& ope
       "concatenation");
 }
 
+Tensor define(const Authored& authored, const std::vector<Tensor>& operands) { return authored.define(operands); }
+
 }  // namespace
 
 Tensor define(const Primitive& primitive) {

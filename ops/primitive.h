@@ -36,17 +36,35 @@ struct Pooling {
   Combiner combiner = Combiner::max;
 };
 
+/// Each includes the diagonal.
+enum class Triangle : uint8_t { lower, upper };
+
+inline Expr is_within(Triangle triangle, const Expr& row, const Expr& column) {
+  return triangle == Triangle::lower ? column <= row : row <= column;
+}
+
 /// Operands: [batch..., M, K] and [batch..., K, N], of equal rank. A batch dimension of 1 broadcasts.
-struct MatrixProduct {};
+struct MatrixProduct {
+  std::optional<Triangle> wanted;  ///< If set, nothing uses the other elements, so they may have any value.
+};
 
 /// Any number of operands, which differ only along `axis`.
 struct Concatenation {
   size_t axis = 0;
 };
 
+struct Offer;
+struct Problem;
+
+/// The end of a kernel whose author gives its stages and their schedule. Operands: the kernel's inputs.
+struct Authored {
+  std::function<Tensor(const std::vector<Tensor>& operands)> define;
+  std::function<Offer(const Problem&)> offer;
+};
+
 /// The operands' types and shapes must already have been checked.
 struct Primitive {
-  std::variant<Convolution, Pooling, MatrixProduct, Concatenation> kind;
+  std::variant<Convolution, Pooling, MatrixProduct, Concatenation, Authored> kind;
   std::vector<Tensor> operands;
 };
 

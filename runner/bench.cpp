@@ -23,20 +23,28 @@ void repeat(double seconds, int at_least, const Action& action) {
   for (int64_t done = 0; done < at_least || stopwatch.seconds() < seconds; ++done) action();
 }
 
-/// The first run faults in the arena; the rest let clocks and the scheduler settle.
-void warm_up(Invocation& invocation, double bench_seconds) {
-  repeat(std::min(bench_seconds / 5, 0.5), 1, [&] { invocation.run(); });
+/// The first run faults in the arena; the rest let clocks and the scheduler settle. Returns how many runs to time
+/// together, which is more than one only where reading the clock would be a large part of each.
+int64_t warm_up(Invocation& invocation, double bench_seconds) {
+  constexpr double least_sample_seconds = 5e-6;
+  const runtime::Stopwatch stopwatch;
+  double runs = 0;
+  repeat(std::min(bench_seconds / 5, 0.5), 1, [&] {
+    invocation.run();
+    ++runs;
+  });
+  return bench_seconds > 0 ? 1 + static_cast<int64_t>(least_sample_seconds * runs / stopwatch.seconds()) : 1;
 }
 
-BenchResult time_whole_runs(Invocation& invocation, double seconds) {
+BenchResult time_whole_runs(Invocation& invocation, double seconds, int64_t together) {
   Samples ms;
   repeat(seconds, minimum_runs, [&] {
     const runtime::Stopwatch stopwatch;
-    invocation.run();
-    ms.add(stopwatch.seconds() * 1e3);
+    for (int64_t run = 0; run < together; ++run) invocation.run();
+    ms.add(stopwatch.seconds() * 1e3 / static_cast<double>(together));
   });
   return {.threads = invocation.session().threads(),
-          .runs = ms.count(),
+          .runs = ms.count() * together,
           .median_ms = ms.quantile(0.5),
           .min_ms = ms.minimum(),
           .p90_ms = ms.quantile(0.9)};
@@ -60,10 +68,10 @@ BenchResult time_model(const std::shared_ptr<const runtime::Model>& model, const
                        int threads, const BenchOptions& options) {
   note_unless_real_gpu(*model, std::cerr);
   Invocation invocation(model, inputs, threads, options.memory_limit);
-  warm_up(invocation, options.seconds);
-  BenchResult result = time_whole_runs(invocation, options.seconds);
+  invocation.update_in_place();
+  BenchResult result = time_whole_runs(invocation, options.seconds, warm_up(invocation, options.seconds));
   if (model->gpu() != nullptr) result.gpu = *model->gpu();
-  if (options.profile) result.profile = time_steps(invocation, options.seconds / 2);
+  if (options.needs_profile()) result.profile = time_steps(invocation, options.seconds / 2);
   return result;
 }
 

@@ -19,6 +19,8 @@ struct BenchOptions {
   bool json = false;
   std::filesystem::path report;  ///< If not empty, where to write the profile as a page.
   uint64_t memory_limit = 0;     ///< In bytes. 0 means the default.
+
+  [[nodiscard]] bool needs_profile() const { return profile || !report.empty(); }
 };
 
 /// Times whole runs after a warm-up, on inputs from `match_inputs`. 0 threads means the default.

@@ -83,10 +83,7 @@ void add_bench_options(CLI::App& command, BenchOptions& options) {
       ->type_name("S")
       ->check(between(0.0, 86400.0, "a number of seconds from 0 to 86400"));
   command.add_flag("--profile", options.profile, "Also list each kernel and copy with its device and time");
-  const auto ask_for_report = [&](const std::string& file) {
-    options.report = file;
-    options.profile = true;
-  };
+  const auto ask_for_report = [&](const std::string& file) { options.report = file; };
   command.add_option_function<std::string>("--report", ask_for_report, "Profile, and write that as a web page too")
       ->type_name("FILE.html");
   command.add_flag("--json", options.json, "Write the result as JSON");

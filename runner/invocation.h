@@ -22,6 +22,9 @@ class Invocation {
 
   [[nodiscard]] runtime::Session& session() { return session_; }
 
+  /// From now on, an output that updates an input starts as that input, and each run works on what the last one left.
+  void update_in_place();
+
   void run() { session_.run(buffers()); }
 
   /// Returns the seconds that each step took.

@@ -70,7 +70,10 @@ void require_fitting(const Plan& plan, const Buffers& buffers) {
   for (size_t index = 0; index < plan.inputs.size(); ++index) require_usable(input(index), /*may_be_larger=*/false);
   for (size_t index = 0; index < plan.outputs.size(); ++index) {
     require_usable(output(index), /*may_be_larger=*/true);
-    for (size_t other = 0; other < plan.inputs.size(); ++other) require_apart(output(index), input(other));
+    for (size_t other = 0; other < plan.inputs.size(); ++other) {
+      const bool is_in_place = plan.outputs[index].updated_input == other && output(index).data == input(other).data;
+      if (!is_in_place) require_apart(output(index), input(other));
+    }
     for (size_t other = 0; other < index; ++other) require_apart(output(index), output(other));
   }
 }

@@ -54,9 +54,10 @@ enum class SectionKind : uint32_t {
   gpu_binary = 16,      ///< A cubin.
   gpu_constants = 17,   ///< Weights, each at a multiple of 64 bytes.
   output_extents = 18,  ///< `OutputExtent`s.
+  updates = 19,         ///< `Update`s.
 };
 
-constexpr uint32_t last_section_kind = static_cast<uint32_t>(SectionKind::output_extents);
+constexpr uint32_t last_section_kind = static_cast<uint32_t>(SectionKind::updates);
 
 /// A loader skips a section of an unknown kind if it has this flag, and otherwise refuses the module as too new.
 constexpr uint32_t section_is_optional = 1;
@@ -109,6 +110,12 @@ struct OutputExtent {
   Operand place;
 };
 
+/// An output for which the caller may pass an input's buffer.
+struct Update {
+  uint32_t output;
+  uint32_t input;
+};
+
 struct Memory {
   uint64_t arena_bytes;
   uint64_t scratch_bytes;
@@ -132,6 +139,6 @@ constexpr bool has_layout = sizeof(Record) == bytes && std::has_unique_object_re
 
 static_assert(has_layout<Header, 32> && has_layout<Section, 24> && has_layout<Range, 8> && has_layout<Port, 24> &&
               has_layout<Step, 56> && has_layout<Operand, 16> && has_layout<Memory, 24> &&
-              has_layout<OutputExtent, 24> && has_layout<Gpu, 16> && has_layout<Probe, 24>);
+              has_layout<OutputExtent, 24> && has_layout<Update, 8> && has_layout<Gpu, 16> && has_layout<Probe, 24>);
 
 }  // namespace kiln::runtime::format

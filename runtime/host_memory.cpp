@@ -33,7 +33,9 @@ uint64_t HostMemory::bytes_moved_by(const Step& copy) const {
 }
 
 void HostMemory::copy(const Step& step) const {
-  std::memmove(address_of(step.operands[0]), address_of(step.operands[1]), bytes_moved_by(step));
+  std::byte* const to = address_of(step.operands[0]);
+  const std::byte* const from = address_of(step.operands[1]);
+  if (to != from) std::memmove(to, from, bytes_moved_by(step));
 }
 
 void HostMemory::reserve(const Step& step) { reserved_.resize(step.operands[0].index, size_of(step), step.text); }

@@ -152,7 +152,8 @@ kiln_status kiln_session_create_with_options(const kiln_model* model, const kiln
 /// Accepts null.
 void kiln_session_free(kiln_session* session);
 
-/// Runs the model once, with buffers in the model's order. An output must not overlap another buffer.
+/// Runs the model once, with buffers in the model's order. An output must not overlap another buffer, except that in a
+/// BLAS routine's module it may be the very buffer of the input that has its name.
 /// A run that succeeds allocates nothing, except inside a GPU's driver, to cache its binary after a first run, and
 /// where a tensor with no useful bound is larger than ever before.
 kiln_status kiln_session_run(kiln_session* session, const kiln_input* inputs, size_t input_count,

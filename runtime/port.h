@@ -26,6 +26,7 @@ struct Port {
   size_t bytes = 0;            ///< Of the caller's buffer.
   std::vector<Extent> extents{};
   std::optional<uint32_t> buffer{};  ///< The reserved buffer in which the session holds an output with no useful bound.
+  std::optional<size_t> updated_input{};  ///< Of an output: the input whose buffer the caller may pass for it.
 };
 
 /// 0 for a number that is no element type.

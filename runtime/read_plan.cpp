@@ -95,6 +95,15 @@ void read_output_extents(const Sections& sections, std::vector<Port>& outputs) {
   }
 }
 
+void read_updates(const Sections& sections, Plan& plan) {
+  for (const auto& [output, input] : sections[SectionKind::updates].records<format::Update>()) {
+    require(output < plan.outputs.size() && input < plan.inputs.size() &&
+                plan.outputs[output].bytes == plan.inputs[input].bytes,
+            "an output updates no input of its size");
+    plan.outputs[output].updated_input = input;
+  }
+}
+
 Step read_step(const Sections& sections, const format::Step& record) {
   require_known(record.device);
   Step step{record.kind,    {},           sections.text(record.text), record.tasks, record.device,
@@ -155,6 +164,7 @@ Plan read_plan(const Mapping& image) {
   plan.inputs = read_ports(sections, SectionKind::inputs);
   plan.outputs = read_ports(sections, SectionKind::outputs);
   read_output_extents(sections, plan.outputs);
+  read_updates(sections, plan);
   const format::Memory memory = read_memory(sections);
   plan.arena_bytes = memory.arena_bytes;
   plan.scratch_bytes = memory.scratch_bytes;

@@ -10,7 +10,7 @@ build_packages=(
   g++ cmake make ninja-build ccache pkgconf
   llvm-19-dev liblld-19-dev libzstd-dev zlib1g-dev
   libonnx-dev libprotobuf-dev nlohmann-json3-dev libcli11-dev libfmt-dev libstb-dev libzip-dev libexif-dev
-  libxgboost-dev libmimalloc-dev opencl-headers libgtest-dev libgmock-dev
+  libxgboost-dev libmimalloc-dev opencl-headers libgtest-dev libgmock-dev libopenblas-dev
 )
 
 # With paths relative to the root, a clone in another folder finds the same objects in the cache.

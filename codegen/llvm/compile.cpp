@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "codegen/llvm/entry.h"
 #include "codegen/llvm/machine.h"
 #include "codegen/llvm/pipeline.h"
 #include "codegen/llvm/statements.h"
@@ -23,7 +24,8 @@ void verify(const llvm::Module& module) {
 
 }  // namespace
 
-ObjectCode compile_object(std::span<const Kernel> kernels, const Target& target, bool keep_listings) {
+ObjectCode compile_object(std::span<const Kernel> kernels, const Target& target, bool keep_listings,
+                          const CFunction* entry) {
   const std::unique_ptr<llvm::TargetMachine> machine = make_machine(target);
   llvm::LLVMContext context;
   context.setDiscardValueNames(!keep_listings);
@@ -35,6 +37,7 @@ ObjectCode compile_object(std::span<const Kernel> kernels, const Target& target,
   for (const Kernel& kernel : kernels) {
     code.scratch_bytes = std::max(code.scratch_bytes, emit_kernel(module, kernel, target));
   }
+  if (entry != nullptr) emit_entry(module, *entry, kernels, target);
   verify(module);
   optimise(module, *machine);
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/c_function.h"
 #include "ir/stmt.h"
 #include "ir/target.h"
 
@@ -19,6 +20,8 @@ struct ObjectCode {
 };
 
 /// Emits, optimises and assembles the kernels as one module. Calls share no state, so they can run in parallel.
-ObjectCode compile_object(std::span<const Kernel> kernels, const Target& target, bool keep_listings);
+/// With an entry, that is all that the module exports.
+ObjectCode compile_object(std::span<const Kernel> kernels, const Target& target, bool keep_listings,
+                          const CFunction* entry = nullptr);
 
 }  // namespace kiln::codegen

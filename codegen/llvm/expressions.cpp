@@ -1,8 +1,11 @@
 #include "codegen/llvm/expressions.h"
 
+#include <algorithm>
+
 #include "codegen/llvm/machine.h"
 #include "codegen/llvm/operations.h"
 #include "ir/error.h"
+#include "ir/traversal.h"
 
 namespace kiln::codegen {
 
@@ -36,10 +39,15 @@ Access ExpressionEmitter::access(const Tensor& tensor, const Expr& index, const 
     result.offsets = value(index);
   }
 
-  const Expr& condition = predicate.op() == Op::broadcast ? predicate.operand(0) : predicate;
-  if (!condition.is(1)) result.predicate = value(condition);
   // A masked move would keep a tile on the stack from becoming registers.
   result.masks_ragged_vectors = has_masked_moves_ && !llvm::isa<llvm::AllocaInst>(start_of(tensor));
+  const Expr& condition = predicate.op() == Op::broadcast ? predicate.operand(0) : predicate;
+  // One that holds throughout the kernel, such as BLAS's test of beta, costs nothing as a mask that stays in a
+  // register.
+  const bool stays_mask = !condition.is(1) && result.masks_ragged_vectors && index.op() == Op::ramp &&
+                          index.operand(1).is(1) &&
+                          std::ranges::count(parts({condition}), Op::variable, &Expr::op) == 0;
+  if (!condition.is(1)) result.predicate = value(stays_mask ? predicate : condition);
   return result;
 }
 

@@ -1,6 +1,7 @@
 #include "codegen/llvm/interleave.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "ir/traversal.h"
 
@@ -10,6 +11,7 @@ namespace {
 /// Each needs about three registers, and more than two ran no faster.
 constexpr size_t most_chains = 2;
 constexpr size_t least_length = 12;
+constexpr size_t most_updates = 32;
 
 std::vector<Expr> vector_arithmetic(const Store& store) {
   std::vector<Expr> steps = parts({store.value});
@@ -32,9 +34,26 @@ bool may_depend_on(const Store& later, const Store& earlier) {
   });
 }
 
+/// A short vector is moved as a whole one with a mask, and a load that overlaps such a store waits for it to finish.
+/// So a tile of short rows that is updated in place is read before any of it is written.
+size_t ragged_updates(std::span<const Stmt> statements) {
+  std::vector<const Store*> stores;
+  bool is_ragged = false;
+  for (const Stmt& stmt : statements.first(std::min(statements.size(), most_updates))) {
+    const auto* store = stmt.as<Store>();
+    if (store == nullptr || !reads(stmt, store->tensor) || vector_arithmetic(*store).size() >= least_length ||
+        std::ranges::any_of(stores, [&](const Store* earlier) { return may_depend_on(*store, *earlier); }))
+      break;
+    stores.push_back(store);
+    is_ragged = is_ragged || !std::has_single_bit(store->value.type().lanes);
+  }
+  return is_ragged ? stores.size() : 0;
+}
+
 }  // namespace
 
 Interleaving interleave_first(std::span<const Stmt> statements) {
+  if (const size_t updates = ragged_updates(statements); updates > 1) return {updates};
   std::vector<const Store*> stores;
   std::vector<std::vector<Expr>> chains;
   size_t longest = 0;

@@ -43,7 +43,13 @@ class StatementEmitter {
     Value* end_task = function.getArg(1);
     const Stmt body = expand_half(kernel.body);
     builder_.when(builder_.CreateICmpSLT(first_task, end_task), [&] {
-      builder_.repeat("task", first_task, end_task, [&](Value* task) { emit_scope(body, kernel.task, task); });
+      const auto emit_task = [&](Value* task) { emit_scope(body, kernel.task, task); };
+      // Addresses would be hoisted out of a loop that runs only once, and then spilt.
+      if (kernel.tasks == 1) {
+        emit_task(first_task);
+      } else {
+        builder_.repeat("task", first_task, end_task, emit_task);
+      }
     });
     builder_.CreateRetVoid();
     return scratch_peak_;
@@ -196,7 +202,7 @@ uint64_t emit_kernel(llvm::Module& module, const Kernel& kernel, const Target& t
   }
   llvm::SmallVector<llvm::Type*> types = {task, task};
   types.resize(arguments.size(), pointer);
-  llvm::Function& body = declare(module, kernel.name + ".body", types, llvm::GlobalValue::InternalLinkage, target);
+  llvm::Function& body = declare(module, body_name(kernel.name), types, llvm::GlobalValue::InternalLinkage, target);
   for (llvm::Argument& parameter : body.args()) {
     if (parameter.getType() == pointer) parameter.addAttr(llvm::Attribute::NoAlias);
   }

@@ -4,15 +4,19 @@
 
 #include <algorithm>
 #include <iostream>
+#include <nlohmann/json.hpp>
 #include <optional>
+#include <sstream>
 #include <utility>
 
 #include "driver/cli/application_folder.h"
 #include "driver/cli/inspect.h"
+#include "driver/cli/problem_commands.h"
 #include "driver/cli/top.h"
 #include "driver/cli/usage_error.h"
 #include "driver/inputs/conversion.h"
 #include "driver/module_writer.h"
+#include "driver/problems/problem_string.h"
 #include "ir/error.h"
 #include "runner/files.h"
 #include "runner/text.h"
@@ -28,10 +32,6 @@ void require_onnx(const ModelArgument& model) {
   }
 }
 
-void report_written(const std::filesystem::path& path, const std::string& detail) {
-  std::cerr << fmt::format("wrote {}: {}\n", runner::printable(path.string()), detail);
-}
-
 /// One tensor for each input, in order.
 std::vector<runner::GivenTensor> with_synthetic_inputs(const runtime::Plan& plan,
                                                        std::vector<runner::GivenTensor> given) {
@@ -41,19 +41,6 @@ std::vector<runner::GivenTensor> with_synthetic_inputs(const runtime::Plan& plan
     complete.push_back({.tensor = std::move(tensor)});
   }
   return complete;
-}
-
-void print_top(const runtime::Plan& plan, const std::vector<runner::Tensor>& outputs, int64_t count) {
-  for (size_t index = 0; index < plan.outputs.size(); ++index) {
-    const Array output = to_array(outputs[index]);
-    runner::Table table(
-        {{"index", runner::Table::Align::right}, {plan.outputs[index].name, runner::Table::Align::right}});
-    for (const RankedElement& element : largest_elements(output, count)) {
-      table.add_row({std::to_string(element.index), fmt::format("{:.6g}", element.value)});
-    }
-    std::cout << '\n';
-    table.print(std::cout);
-  }
 }
 
 void write_boxes(Scene scene, const runtime::Plan& plan, const std::vector<runner::Tensor>& outputs,
@@ -73,9 +60,53 @@ runtime::Mapping image_of(const ModelArgument& model) {
   return runtime::read_image(model.path);
 }
 
+void inspect(const ModelArgument& model, bool as_json, std::ostream& out) try {
+  const runtime::Mapping image = image_of(model);
+  (as_json ? print_inspection_json : print_inspection)(runtime::read_plan(image), out);
+} catch (const runtime::Error& error) {
+  throw error.within(model.path);
+}
+
+void inspect_batch(const Arguments& arguments) {
+  nlohmann::ordered_json list = nlohmann::ordered_json::array();
+  for (const ModelArgument& problem : each_problem(arguments.model)) {
+    std::ostringstream text;
+    inspect(problem, arguments.json, text);
+    if (arguments.json) {
+      list.emplace_back(nlohmann::ordered_json{{"problem", problem.path.string()}})
+          .update(nlohmann::ordered_json::parse(text.str()));
+    } else {
+      std::cout << problem.path.string() << '\n' << text.str() << '\n';
+    }
+  }
+  if (arguments.json) std::cout << list.dump(2) << '\n';
+}
+
 }  // namespace
 
+void report_written(const std::filesystem::path& path, const std::string& detail) {
+  std::cerr << fmt::format("wrote {}: {}\n", runner::printable(path.string()), detail);
+}
+
+void print_top(const runtime::Plan& plan, const std::vector<runner::Tensor>& outputs, int64_t count) {
+  for (size_t index = 0; index < plan.outputs.size(); ++index) {
+    const Array output = to_array(outputs[index]);
+    runner::Table table(
+        {{"index", runner::Table::Align::right}, {plan.outputs[index].name, runner::Table::Align::right}});
+    for (const RankedElement& element : largest_elements(output, count)) {
+      table.add_row({std::to_string(element.index), fmt::format("{:.6g}", element.value)});
+    }
+    std::cout << '\n';
+    table.print(std::cout);
+  }
+}
+
 void compile_command(const Arguments& arguments) {
+  if (problems::is_batch(arguments.model.path)) {
+    throw InputError(fmt::format("{}: a module holds one problem", arguments.model.path.string()),
+                     "compile each by its own string, or use `kiln emit`");
+  }
+  if (problems::is_problem(arguments.model.path)) note_run_time_keys(arguments.model);
   require_onnx(arguments.model);
   if (std::error_code absent; std::filesystem::equivalent(arguments.model.path, arguments.output, absent)) {
     throw UsageError(fmt::format("--output: {} is the model itself", arguments.output.string()),
@@ -111,12 +142,10 @@ void bench_command(const Arguments& arguments) {
 }
 
 void inspect_command(const Arguments& arguments) {
-  const auto print = arguments.json ? print_inspection_json : print_inspection;
-  try {
-    const runtime::Mapping image = image_of(arguments.model);
-    print(runtime::read_plan(image), std::cout);
-  } catch (const runtime::Error& error) {
-    throw error.within(arguments.model.path);
+  if (problems::is_batch(arguments.model.path)) {
+    inspect_batch(arguments);
+  } else {
+    inspect(arguments.model, arguments.json, std::cout);
   }
 }
 

@@ -31,4 +31,7 @@ void bench_command(const Arguments& arguments);
 void inspect_command(const Arguments& arguments);
 void emit_command(const Arguments& arguments);
 
+void report_written(const std::filesystem::path& path, const std::string& detail);
+void print_top(const runtime::Plan& plan, const std::vector<runner::Tensor>& outputs, int64_t count);
+
 }  // namespace kiln::cli

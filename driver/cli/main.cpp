@@ -12,6 +12,7 @@
 #include "driver/cli/boards.h"
 #include "driver/cli/commands.h"
 #include "driver/cli/log_commands.h"
+#include "driver/cli/problem_commands.h"
 #include "driver/cli/targets.h"
 #include "driver/cli/tune_command.h"
 #include "driver/cli/usage_error.h"
@@ -175,8 +176,8 @@ void add_place(CLI::App& command, ModelArgument& model) {
   runner::add_device_option(command, model.device);
 }
 
-const char* const onnx_model = "An ONNX model";
-const char* const any_model = "An ONNX model, or a module from `kiln compile`";
+const char* const onnx_model = "An ONNX model, a problem such as op:gemm,n=256, or a file of problems";
+const char* const any_model = "An ONNX model, a module, a problem such as op:gemm,n=256, or a file of problems";
 
 void add_compile(CLI::App& program, Arguments& arguments) {
   CLI::App& command = *program.add_subcommand("compile", "Compile an ONNX model into one deployable file");
@@ -205,7 +206,7 @@ void add_run(CLI::App& program, Arguments& arguments) {
   kiln run model.onnx --input left=a.npy --input right=b.pb --output-dir out
   kiln run resnet.onnx --input cat.jpg --resize 256 --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --top 5
   kiln run detector.onnx --input street.jpg --boxes found.png --labels person,bicycle,car --min-score 0.5)");
-  command.callback([&] { run_command(arguments); });
+  command.callback([&] { (names_problems(arguments.model) ? run_problems : run_command)(arguments); });
 }
 
 void add_bench(CLI::App& program, Arguments& arguments) {
@@ -216,8 +217,9 @@ void add_bench(CLI::App& program, Arguments& arguments) {
   runner::add_bench_options(command, arguments.bench);
   command.footer(R"(Examples:
   kiln bench model.onnx --threads 1
-  kiln bench model.kiln --input x.npy --seconds 10 --profile --json)");
-  command.callback([&] { bench_command(arguments); });
+  kiln bench model.kiln --input x.npy --seconds 10 --profile --json
+  kiln bench op:gemm,n=64:256:1024,dtype=f32:f64 --report gemm.html)");
+  command.callback([&] { (names_problems(arguments.model) ? bench_problems : bench_command)(arguments); });
 }
 
 void add_verify(CLI::App& program, VerifyArguments& arguments) {
@@ -252,10 +254,12 @@ void add_inspect(CLI::App& program, Arguments& arguments) {
 }
 
 void add_emit(CLI::App& program, Arguments& arguments) {
-  CLI::App& command = *program.add_subcommand("emit", "Write a C project that embeds a model, and its kernels' code");
+  CLI::App& command =
+      *program.add_subcommand("emit", "Write a C project that embeds a model, or one operator as a C function");
   add_model(command, arguments.model, onnx_model);
   add_output(command, arguments.output, "DIR", "Receives the module, C files, a CMake file and kernels.*");
-  add_value(command, "--name", "NAME", "For the files and the function load_NAME (default: the model file's name)",
+  add_value(command, "--name", "NAME",
+            "For the files and the function (default: the model file's name, or the operator's)",
             [&](const std::string& text) {
               if (text.empty() || c_name(text) != text)
                 throw UsageError("--name: it cannot be part of a C name", "use letters, digits and underscores");
@@ -263,8 +267,9 @@ void add_emit(CLI::App& program, Arguments& arguments) {
             });
   command.footer(R"(Examples:
   kiln emit yolo.onnx -o app --target rk3588 --name detector
-  kiln emit model.onnx -o listings --target cuda)");
-  command.callback([&] { emit_command(arguments); });
+  kiln emit model.onnx -o listings --target cuda
+  kiln emit op:conv,c=64,h=56,k=64,r=3,pad=1 -o kernels --name conv3x3)");
+  command.callback([&] { (names_problems(arguments.model) ? emit_problems : emit_command)(arguments); });
 }
 
 void add_tune(CLI::App& program, TuneArguments& arguments) {

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <iostream>
 
+#include "driver/cli/problem_inputs.h"
 #include "driver/cli/targets.h"
 #include "driver/cli/usage_error.h"
 #include "driver/inputs/conversion.h"
@@ -26,6 +27,12 @@ namespace {
 /// The inputs that the ONNX file declares, with `--shape` applied.
 std::vector<ExpectedInput> onnx_inputs(const ModelArgument& model) {
   std::vector<ExpectedInput> inputs;
+  if (problems::is_problem(model.path)) {
+    const problems::Statement statement(model.path.string());
+    for (const Port& port : statement.graph().inputs)
+      inputs.push_back({port.name, to_element_type(port.value.type()), port.value.capacity()});
+    return inputs;
+  }
   for (const DeclaredInput& declared : declared_inputs(model.path)) {
     const auto fixed = std::ranges::find(model.shapes, declared.name, &NamedShape::name);
     inputs.push_back(
@@ -57,7 +64,7 @@ LoadedModel load_module(const ModelArgument& model, const InputArguments& inputs
   refuse_compile_options(model);
   LoadedModel loaded;
   try {
-    loaded.model = make_runnable(runtime::read_image(model.path), model.threads, model.device, connect(model));
+    loaded.model = load(model, runtime::read_image(model.path));
   } catch (const runtime::Error& error) {
     throw error.within(model.path);
   }
@@ -65,9 +72,21 @@ LoadedModel load_module(const ModelArgument& model, const InputArguments& inputs
   return loaded;
 }
 
-LoadedModel load_onnx(const ModelArgument& model, const InputArguments& inputs) {
+void adapt_to_problem(const ModelArgument& model, Target& target) {
+  const auto refuse = [](std::string_view option) {
+    return UsageError(fmt::format("{} has no effect on a problem string", option), "leave it out");
+  };
+  if (!model.shapes.empty()) throw refuse("--shape");
+  if (!model.outputs.empty()) throw refuse("--outputs");
+  if (!model.cpu_ops.empty()) throw refuse("--cpu-ops");
+  if (model.prefers_half.value_or(false)) throw refuse("--precision fp16");
+  // There is nothing else for the GPU to do, so a device without float64 should refuse the module.
+  if (target.gpu) target.gpu->has_float64 = true;
+}
+
+LoadedModel load_onnx(const ModelArgument& model, const InputArguments& inputs, runner::MissingInputs missing) {
   CompileOptions options = compile_options(model);
-  std::vector<runner::GivenTensor> given = read_onnx_inputs(model, inputs, options);
+  std::vector<runner::GivenTensor> given = read_onnx_inputs(model, inputs, options, missing);
   std::unique_ptr<autotune::Runner> remote =
       connect(model, options.target.gpu ? device_of(*options.target.gpu) : abi::Device::cpu);
   if (remote && options.log && options.log->device.empty()) options.log->device = remote->machine().device();
@@ -121,6 +140,7 @@ CompileOptions compile_options(const ModelArgument& model) {
   options.target.threads = model.threads > 0 ? model.threads : options.target.cores;
   if (options.target.threads == 0) options.target.threads = runtime::default_thread_count();
   options.target.allows_winograd = !model.avoids_winograd;
+  if (problems::is_problem(model.path)) adapt_to_problem(model, options.target);
   if (model.prefers_half.value_or(false)) {
     if (!options.target.gpu) {
       throw UsageError(fmt::format("--precision fp16 is for GPUs, and the target {} has none", options.target.name),
@@ -154,12 +174,14 @@ CompileOptions compile_options(const ModelArgument& model) {
 }
 
 std::vector<runner::GivenTensor> read_onnx_inputs(const ModelArgument& model, const InputArguments& inputs,
-                                                  CompileOptions& options) {
+                                                  CompileOptions& options, runner::MissingInputs missing) {
   std::vector<runner::GivenTensor> given = read(inputs, [&] {
     std::vector<ExpectedInput> remaining = onnx_inputs(model);
     std::erase_if(remaining, [&](const ExpectedInput& input) { return options.import.constants.contains(input.name); });
     return remaining;
   });
+  if (problems::is_problem(model.path))
+    return complete_inputs(problems::Statement(model.path.string(), options.import), std::move(given), missing);
   for (const runner::GivenTensor& tensor : given)
     options.import.samples.push_back({tensor.name, to_array(tensor.tensor)});
   return given;
@@ -171,8 +193,12 @@ Compilation compile_with_notes(const std::filesystem::path& model, const Compile
   return compilation;
 }
 
-LoadedModel load(const ModelArgument& model, const InputArguments& inputs) {
-  return is_module(model.path) ? load_module(model, inputs) : load_onnx(model, inputs);
+LoadedModel load(const ModelArgument& model, const InputArguments& inputs, runner::MissingInputs missing) {
+  return is_module(model.path) ? load_module(model, inputs) : load_onnx(model, inputs, missing);
+}
+
+std::unique_ptr<Runnable> load(const ModelArgument& model, runtime::Mapping image) {
+  return make_runnable(std::move(image), model.threads, model.device, connect(model));
 }
 
 }  // namespace kiln::cli

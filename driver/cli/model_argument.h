@@ -1,4 +1,4 @@
-// The MODEL of a command: an ONNX file, compiled on the spot, or a module.
+// The MODEL of a command: an ONNX file or a problem string, compiled on the spot, or a module.
 #pragma once
 
 #include <filesystem>
@@ -52,9 +52,11 @@ void refuse_compile_options(const ModelArgument& model);
 /// Reads the files of `--const`.
 CompileOptions compile_options(const ModelArgument& model);
 
-/// Reads the inputs of an ONNX model, and has `options` compile it for them.
+/// Reads the inputs of an ONNX model, and has `options` compile it for them. Only a problem string's are
+/// completed here, as `missing` says.
 std::vector<runner::GivenTensor> read_onnx_inputs(const ModelArgument& model, const InputArguments& inputs,
-                                                  CompileOptions& options);
+                                                  CompileOptions& options,
+                                                  runner::MissingInputs missing = runner::MissingInputs::refuse);
 
 /// Compiles, and gives the notes to `options.import.note`.
 Compilation compile_with_notes(const std::filesystem::path& model, const CompileOptions& options);
@@ -65,6 +67,10 @@ struct LoadedModel {
 };
 
 /// Reads the inputs and loads the model. An ONNX file is compiled for those inputs.
-LoadedModel load(const ModelArgument& model, const InputArguments& inputs);
+LoadedModel load(const ModelArgument& model, const InputArguments& inputs,
+                 runner::MissingInputs missing = runner::MissingInputs::refuse);
+
+/// Loads some other module where the model would run.
+std::unique_ptr<Runnable> load(const ModelArgument& model, runtime::Mapping image);
 
 }  // namespace kiln::cli

@@ -46,7 +46,7 @@ class Remote : public Runnable {
   }
 
   runner::BenchResult time(Tensors inputs, const runner::BenchOptions& options) override {
-    return runner_->bench({request(std::move(inputs), options.memory_limit), options.seconds, options.profile});
+    return runner_->bench({request(std::move(inputs), options.memory_limit), options.seconds, options.needs_profile()});
   }
 
  private:

@@ -7,7 +7,9 @@
 #include <map>
 #include <system_error>
 
+#include "driver/cli/problem_commands.h"
 #include "driver/cli/usage_error.h"
+#include "driver/problems/problem_string.h"
 #include "driver/tuning/tune.h"
 #include "runner/files.h"
 #include "runner/text.h"
@@ -73,13 +75,12 @@ void print_outcome(const tuning::TuneResult& result, const TuneArguments& argume
   }
 }
 
-}  // namespace
-
-void tune_command(TuneArguments arguments) {
+void tune_one(TuneArguments arguments) {
   const autotune::Budget budget(arguments.budget_seconds);
   check_files(arguments);
   CompileOptions compiling = compile_options(arguments.model);
-  arguments.options.inputs = read_onnx_inputs(arguments.model, arguments.inputs, compiling);
+  arguments.options.inputs =
+      read_onnx_inputs(arguments.model, arguments.inputs, compiling, runner::MissingInputs::synthesize);
 
   tuning::TuneResult result;
   {
@@ -89,10 +90,37 @@ void tune_command(TuneArguments arguments) {
                                .device = arguments.model.device,
                                .warn = [&](const std::string& line) { progress.note("warning: " + line); }});
     if (arguments.model.threads == 0 && compiling.target.cores == 0) compiling.target.threads = pool.machine().cores;
-    result = tuning::tune(arguments.model.path, compiling, arguments.options, pool, budget, progress);
+    result = tuning::tune(read_and_fuse(arguments.model.path, compiling), arguments.model.path.filename().string(),
+                          compiling.target, arguments.options, pool, budget, progress);
   }
   print_outcome(result, arguments);
   if (arguments.report) runner::write_file(*arguments.report, autotune::to_html(result.report));
+}
+
+}  // namespace
+
+void tune_command(TuneArguments arguments) {
+  if (!problems::is_batch(arguments.model.path)) {
+    tune_one(std::move(arguments));
+    return;
+  }
+  if (arguments.report) throw UsageError("--report is for one problem", "leave it out, or tune that problem alone");
+  if (std::error_code absent; std::filesystem::equivalent(arguments.model.path, arguments.options.log, absent))
+    throw UsageError("--log names the file of problems", "name another file, such as tuned.jsonl");
+  // What one problem leaves of its share goes to the later ones.
+  const std::vector<ModelArgument> all = each_problem(arguments.model);
+  const double seconds = arguments.budget_seconds;
+  const runtime::Stopwatch stopwatch;
+  for (size_t done = 0; done < all.size() && !autotune::Budget::is_interrupted(); ++done) {
+    if (stopwatch.seconds() >= seconds) {
+      std::cout << fmt::format("no time was left for {} problem(s); raise --budget\n", all.size() - done);
+      return;
+    }
+    arguments.model = all[done];
+    arguments.budget_seconds = (seconds - stopwatch.seconds()) / static_cast<double>(all.size() - done);
+    std::cout << arguments.model.path.string() << '\n' << std::flush;
+    tune_one(arguments);
+  }
 }
 
 double parse_duration(std::string_view option, std::string_view text) {

@@ -3,14 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iostream>
 #include <map>
 #include <ranges>
 #include <set>
 
 #include "driver/cli/difference.h"
+#include "driver/cli/problem_commands.h"
 #include "driver/cli/usage_error.h"
 #include "driver/inputs/conversion.h"
 #include "driver/inputs/read_inputs.h"
+#include "driver/problems/reference.h"
 #include "graph/onnx/import.h"
 #include "runner/text.h"
 
@@ -35,19 +38,21 @@ Names values_after(const std::vector<DeclaredNode>& nodes, size_t last, const Na
 class Verifier {
  public:
   explicit Verifier(const VerifyArguments& arguments)
-      : arguments_(arguments), is_module_(is_module(arguments.model.path)) {
+      : arguments_(arguments),
+        is_problem_(problems::is_problem(arguments.model.path)),
+        is_module_(is_module(arguments.model.path)) {
     if (is_module_ && arguments.expected.empty())
       throw UsageError("a module has no graph to build a reference from", "add --expect FILE, or give the .onnx file");
-    auto [model, given] = load(arguments.model, arguments.inputs);
-    using enum runner::MissingInputs;
-    inputs_ = match_inputs(model->plan().inputs, std::move(given), arguments.expected.empty() ? synthesize : refuse);
+    const auto missing = arguments.expected.empty() ? runner::MissingInputs::synthesize : runner::MissingInputs::refuse;
+    auto [model, given] = load(arguments.model, arguments.inputs, missing);
+    inputs_ = match_inputs(model->plan().inputs, std::move(given), missing);
     for (const runtime::Port& port : model->plan().outputs) outputs_.push_back(port.name);
     actual_ = evaluate(*model);
   }
 
   void run(std::ostream& out) {
     const bool is_given = !arguments_.expected.empty();
-    const Values expected = is_given ? read_expected() : cut_at(outputs_, true);
+    const Values expected = is_given ? read_expected() : (is_problem_ ? solve_problem() : cut_at(outputs_, true));
     Names inner;
     for (const auto& [name, value] : expected) {
       if (!actual_.contains(name)) inner.push_back(name);
@@ -67,7 +72,8 @@ class Verifier {
     if (wrong.empty()) return;
 
     const std::string cause = fmt::format("{}: '{}' differs from {}", arguments_.model.path.string(), wrong.front(),
-                                          is_given ? "what was expected" : "the reference build's");
+                                          is_given ? "what was expected" : "the reference's");
+    if (is_problem_) throw InputError(cause, "check the inputs and --tolerance; if they are sound, please report it");
     if (is_module_) throw InputError(cause, "verify the .onnx file to find the node at fault");
     const bool is_optimised_away = !is_given || !mismatches(actual_, cut_at(wrong, true)).empty();
     const std::string node = describe(is_optimised_away ? first_to_leave_reference(wrong) : first_to_give(wrong));
@@ -87,6 +93,14 @@ class Verifier {
     Values values;
     for (size_t k = 0; k < tensors.size(); ++k) values[model.plan().outputs[k].name] = to_array(tensors[k]);
     return values;
+  }
+
+  [[nodiscard]] Values solve_problem() const {
+    const ImportOptions options = compile_options(arguments_.model).import;
+    const problems::Statement statement(arguments_.model.path.string(), options);
+    Values inputs = options.constants;
+    for (size_t k = 0; k < inputs_.size(); ++k) inputs[statement.graph().inputs[k].name] = to_array(inputs_[k]);
+    return {{outputs_.front(), reference_answer(statement, inputs)}};
   }
 
   /// Compiles the model again, with these as its outputs. A reference runs here, on the CPU.
@@ -113,7 +127,7 @@ class Verifier {
       const auto output = std::ranges::find_if(outputs_, [&, &wanted = name](const std::string& each) {
         return wanted.empty() ? !expected.contains(each) : each == wanted;
       });
-      if (output == outputs_.end() && (name.empty() || is_module_)) {
+      if (output == outputs_.end() && (name.empty() || is_module_ || is_problem_)) {
         throw InputError(fmt::format("{}: the model has no output for it", source),
                          "the outputs are " + runner::join(outputs_, ", "));
       }
@@ -125,6 +139,8 @@ class Verifier {
   }
 
   [[nodiscard]] double tolerance_for(const Array& value) const {
+    if (is_problem_ && problems::Settings(arguments_.model.path.string()).type() == float64 && value.type().is_float())
+      return arguments_.tolerance.value_or(1e-10);
     const bool is_half = value.type() == float16 || arguments_.model.prefers_half.value_or(false);
     return arguments_.tolerance.value_or(!value.type().is_float() ? 0 : is_half ? 2e-2 : 1e-3);
   }
@@ -158,6 +174,7 @@ class Verifier {
   }
 
   const VerifyArguments& arguments_;
+  bool is_problem_;
   bool is_module_;
   std::vector<runner::Tensor> inputs_;
   Names outputs_;
@@ -166,6 +183,28 @@ class Verifier {
 
 }  // namespace
 
-void verify_command(const VerifyArguments& arguments, std::ostream& out) { Verifier(arguments).run(out); }
+void verify_command(const VerifyArguments& arguments, std::ostream& out) {
+  if (!problems::is_batch(arguments.model.path)) {
+    Verifier(arguments).run(out);
+    return;
+  }
+  const std::vector<ModelArgument> all = each_problem(arguments.model);
+  Names failed;
+  VerifyArguments one = arguments;
+  for (const ModelArgument& problem : all) {
+    one.model = problem;
+    out << problem.path.string() << '\n';
+    Verifier verifier(one);
+    try {
+      verifier.run(out);
+    } catch (const InputError& error) {
+      std::cerr << "error: " << runner::printable_lines(error.what()) << '\n';
+      failed.push_back(problem.path.string());
+    }
+  }
+  if (failed.empty()) return;
+  throw InputError(fmt::format("{} of {} problems failed", failed.size(), all.size()),
+                   "the first is " + failed.front());
+}
 
 }  // namespace kiln::cli

@@ -38,14 +38,18 @@ ElementType to_element_type(Type type) {
   return row->in_runtime;
 }
 
+Type to_type(ElementType type) {
+  const auto* row = std::ranges::find(types, type, &SameType::in_runtime);
+  ensure(row != types.end(), "the compiler has no such element type");
+  return row->in_compiler;
+}
+
 runner::Tensor to_tensor(const Array& array) {
   return {to_element_type(array.type()), array.shape(), {array.bytes().begin(), array.bytes().end()}};
 }
 
 Array to_array(const runner::Tensor& tensor) {
-  const auto* row = std::ranges::find(types, tensor.type, &SameType::in_runtime);
-  ensure(row != types.end(), "the compiler has no such element type");
-  Array array(row->in_compiler, tensor.shape);
+  Array array(to_type(tensor.type), tensor.shape);
   std::ranges::copy(tensor.bytes, array.bytes().begin());
   return array;
 }

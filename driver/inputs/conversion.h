@@ -7,6 +7,7 @@
 namespace kiln {
 
 abi::ElementType to_element_type(Type type);
+Type to_type(abi::ElementType type);
 
 runner::Tensor to_tensor(const Array& array);
 

@@ -6,7 +6,6 @@
 
 #include "driver/tuning/layer_task.h"
 #include "driver/tuning/tune_layouts.h"
-#include "graph/onnx/import.h"
 
 namespace kiln::tuning {
 namespace {
@@ -192,17 +191,15 @@ class Tuning {
 
 }  // namespace
 
-TuneResult tune(const std::filesystem::path& model, const CompileOptions& compiling, const TuneOptions& options,
+TuneResult tune(const FusedModel& fused, const std::string& name, const Target& target, const TuneOptions& options,
                 autotune::RunnerPool& pool, const autotune::Budget& budget, autotune::Progress& progress) {
   std::vector<autotune::Record> lessons = read_lessons(options.lessons);
-  const FusedModel fused =
-      fuse_model(import_onnx(model, compiling.import), compiling.target, nullptr, compiling.cpu_ops);
-  Workshop workshop(compiling.target, pool, budget, options.log);
+  Workshop workshop(target, pool, budget, options.log);
   // A GPU's driver compiles a candidate while it loads.
-  workshop.timeout_seconds = options.timeout_seconds.value_or(compiling.target.gpu ? 30 : 10);
+  workshop.timeout_seconds = options.timeout_seconds.value_or(target.gpu ? 30 : 10);
   workshop.note = [&](const std::string& line) { progress.note(line); };
   if (const auto torn = autotune::note_on_torn_lines(workshop.log, options.log)) progress.note(*torn);
-  return Tuning(fused, model.filename().string(), options, std::move(lessons), workshop, progress).run();
+  return Tuning(fused, name, options, std::move(lessons), workshop, progress).run();
 }
 
 }  // namespace kiln::tuning

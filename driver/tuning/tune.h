@@ -19,7 +19,7 @@ struct TuneResult {
 };
 
 /// Appends to the log until the budget is spent, interrupted or of no more use.
-TuneResult tune(const std::filesystem::path& model, const CompileOptions& compiling, const TuneOptions& options,
+TuneResult tune(const FusedModel& fused, const std::string& name, const Target& target, const TuneOptions& options,
                 autotune::RunnerPool& pool, const autotune::Budget& budget, autotune::Progress& progress);
 
 }  // namespace kiln::tuning

@@ -1,4 +1,5 @@
 #include "graph/passes/assign_storage.h"
+#include "ir/error.h"
 
 #include <algorithm>
 #include <ranges>
@@ -66,7 +67,8 @@ std::vector<Tensor> aligned_operands(const Graph& graph, const Group& group) {
     const bool is_aligned = node.definition.is_map() && !node.primitive && !misaligned.contains(node.value);
     for (const Expr& read : loads_in(expressions_of(node.definition))) {
       const Tensor source = read.tensor();
-      if (is_aligned && source.shape() == node.value.shape() && read == source[node.definition.stage().axes]) {
+      if (is_aligned && source.shape() == node.value.shape() &&
+          index_of(read) == index_of(source[node.definition.stage().axes])) {
         candidates.push_back(source);
       } else {
         misaligned.insert(source);
@@ -107,6 +109,29 @@ void reuse_operands(const Graph& graph, const Layouts& layouts, const std::vecto
   }
 }
 
+/// Whether no element of the input is read once the output has been written in its place.
+bool may_overwrite(const Graph& graph, const std::vector<Group>& groups, const Places& places, const Tensor& input,
+                   const Tensor& output) {
+  bool is_written = false;
+  for (const Group& group : groups) {
+    const bool writes = places.of(graph.nodes[group.root()].value).owner == output;
+    if (std::ranges::count(inputs_of(graph, group), input) > 0 &&
+        (is_written || (writes && std::ranges::count(aligned_operands(graph, group), input) == 0)))
+      return false;
+    is_written = is_written || writes;
+  }
+  return true;
+}
+
+void place_updated_inputs(const Graph& graph, const std::vector<Group>& groups, Places& places) {
+  for (const Port& output : graph.outputs) {
+    if (!output.updated_input) continue;
+    const Tensor& input = graph.inputs[*output.updated_input].value;
+    ensure(may_overwrite(graph, groups, places, input, output.value), "an input is read after its update");
+    places.set(input, places.of(output.value));
+  }
+}
+
 }  // namespace
 
 Place Places::of(const Tensor& value) const {
@@ -118,6 +143,7 @@ Places assign_storage(const Graph& graph, const Layouts& layouts, std::vector<Gr
   Places places;
   elide_copies(graph, layouts, groups, places);
   reuse_operands(graph, layouts, groups, places);
+  place_updated_inputs(graph, groups, places);
   return places;
 }
 

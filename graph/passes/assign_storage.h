@@ -34,6 +34,8 @@ class Places {
 ///   or the place depends on extents that may not be known yet.
 /// - A result overwrites an operand that it reads only at its own index and is the last to use. This is the
 ///   residual add: the memory is in cache already, where fresh memory would first have to be fetched.
+/// - An input that an output updates is read in the output's memory. A first step brings it there, if it is not
+/// already.
 Places assign_storage(const Graph& graph, const Layouts& layouts, std::vector<Group>& groups);
 
 }  // namespace kiln

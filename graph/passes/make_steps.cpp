@@ -25,6 +25,7 @@ class StepMaker {
 
   Program run() && {
     const auto last_on_gpu = std::ranges::find(groups_ | std::views::reverse, Device::gpu, &Group::device);
+    bring_updated_inputs();
     scalars_.add_checks();
     for (const Group& group : groups_) {
       add_group(group);
@@ -40,6 +41,19 @@ class StepMaker {
   }
 
  private:
+  void bring_updated_inputs() {
+    for (size_t index = 0; index < graph_.outputs.size(); ++index) {
+      const auto& [name, value, input] = graph_.outputs[index];
+      const auto bytes = static_cast<uint64_t>(value.element_capacity() * value.type().bytes());
+      if (!input || bytes == 0) continue;
+      program_.steps.push_back({.operands = {{Location::Space::output, index}, {Location::Space::input, *input}},
+                                .explanation = {.reason = "brings the input here, unless it is updated in place",
+                                                .output = describe(value, Layout{})},
+                                .copied_bytes = bytes,
+                                .host_kind = Step::Kind::host_copy});
+    }
+  }
+
   void add_group(const Group& group) {
     const Node& root = graph_.nodes[group.root()];
     if (root.value.element_capacity() == 0 || alias_extent(group)) return;

@@ -32,6 +32,11 @@ class Access {
     return 1;
   }
 
+  [[nodiscard]] bool has_dense_rows() const {
+    const size_t last = value_.rank() - 1;
+    return start_of_run(last, value_.capacity(last)).has_value();
+  }
+
   [[nodiscard]] bool is_aligned() const {
     const int64_t block = channel_block();
     const size_t last = value_.rank() - 1;
@@ -98,9 +103,13 @@ std::optional<Problem> pose_problem(const Graph& graph, const StoragePlan& stora
   if (!problem) return std::nullopt;
   problem->feeders = std::move(feeders);
   problem->has_constant_weights = has_constant_weights;
-  if (!target.gpu) return problem;
-
   const std::vector<Tensor>& operands = problem->primitive.operands;
+  if (std::holds_alternative<MatrixProduct>(problem->primitive.kind)) {
+    for (size_t k = 0; k < operands.size(); ++k)
+      problem->has_dense_rows[k] = Access(graph, storage, group, operands[k]).has_dense_rows();
+  }
+  if (!target.gpu || std::holds_alternative<Authored>(problem->primitive.kind)) return problem;
+
   const Access input(graph, storage, group, operands[0]);
   const Access output(graph, storage, group, graph.nodes[group.root()].value);
   problem->input_channel_block = input.channel_block();

@@ -37,7 +37,7 @@ class ProductScheduler {
     const Index tasks = join(loops.batch, {panels.outer, units.outer});
     const Index order =
         join(tasks, has_lines ? Index{panels.inner, units.inner, tile} : Index{panels.inner, units.inner});
-    stage.reorder(join(order, unroll_tile(stage, row, column)));
+    stage.reorder(join(order, unroll_tile(stage, row, column, kernel_)));
     peel_parts(stage, panels);
     peel_parts(stage, has_lines ? StageSchedule::Parts{tile, tile} : units);
 
@@ -59,7 +59,7 @@ class ProductScheduler {
     const auto [tile, row] = stage.split(axes[axes.size() - 2], kernel_.rows);
     stage.peel(tile);
     const Index outer(axes.begin(), axes.end() - 2);
-    stage.reorder(join(join(join({chunk}, outer), {tile}), unroll_tile(stage, row, axes.back())));
+    stage.reorder(join(join(join({chunk}, outer), {tile}), unroll_tile(stage, row, axes.back(), kernel_)));
 
     // An attached stage's loops count from its region's origin, and have the ranges of the whole stage.
     const bool has_lines = size_.lines > 1;
@@ -71,25 +71,7 @@ class ProductScheduler {
   void schedule_tile(const TileSite& site) {
     StageSchedule& stage = schedule_[stages_.tile];
     stage.compute_at(site.stage, site.loop);
-    const Index& axes = stages_.tile.stage().axes;
-    stage.round_region(axes.back(), kernel_.lanes);
-
-    Index steps = stages_.tile.reduction().axes;
-    Expr depth = steps.back();
-    steps.pop_back();
-    // Only a window's last tap moves along the rows, so only its guard differs between a tile's rows.
-    if (!steps.empty()) stage.peel(steps.back());
-    if (size_.depth_block > 1 && size_.depth_block < iterations(depth)) {
-      const auto blocks = stage.split(depth, size_.depth_block);
-      steps.push_back(blocks.outer);
-      depth = blocks.inner;
-    }
-    const auto [step, unrolled] = stage.split(depth, kernel_.unroll);
-    steps.push_back(step);
-    stage.peel(step);
-    stage.unroll(unrolled);
-    const Index fixed(axes.begin(), axes.end() - 2);
-    stage.reorder(join(join(join(fixed, steps), {unrolled}), unroll_tile(stage, axes[axes.size() - 2], axes.back())));
+    const Index steps = schedule_register_tile(stage, stages_.tile, kernel_, size_.depth_block);
     if (kernel_.prefetch) prefetch_next_block(stage, steps, site);
   }
 
@@ -113,12 +95,6 @@ class ProductScheduler {
     }
   }
 
-  /// Rows go outside vectors, so that only one broadcast is alive at a time.
-  Index unroll_tile(StageSchedule& stage, const Expr& row, const Expr& column) const {
-    stage.unroll(row);
-    return join({row}, split_into_vectors(stage, column, kernel_.lanes));
-  }
-
   Schedule& schedule_;
   const ProductStages& stages_;
   const ProductSize& size_;
@@ -126,6 +102,35 @@ class ProductScheduler {
 };
 
 }  // namespace
+
+Index unroll_tile(StageSchedule& stage, const Expr& row, const Expr& column, const Microkernel& kernel) {
+  stage.unroll(row);
+  return join({row}, split_into_vectors(stage, column, kernel.lanes));
+}
+
+Index schedule_register_tile(StageSchedule& stage, const Tensor& tile, const Microkernel& kernel, int64_t depth_block) {
+  const Index& axes = tile.stage().axes;
+  stage.round_region(axes.back(), kernel.lanes);
+
+  Index steps = tile.reduction().axes;
+  Expr depth = steps.back();
+  steps.pop_back();
+  // Only a window's last tap moves along the rows, so only its guard differs between a tile's rows.
+  if (!steps.empty()) stage.peel(steps.back());
+  if (depth_block > 1 && depth_block < iterations(depth)) {
+    const auto blocks = stage.split(depth, depth_block);
+    steps.push_back(blocks.outer);
+    depth = blocks.inner;
+  }
+  const auto [step, unrolled] = stage.split(depth, kernel.unroll);
+  steps.push_back(step);
+  stage.peel(step);
+  stage.unroll(unrolled);
+  const Index fixed(axes.begin(), axes.end() - 2);
+  stage.reorder(
+      join(join(join(fixed, steps), {unrolled}), unroll_tile(stage, axes[axes.size() - 2], axes.back(), kernel)));
+  return steps;
+}
 
 Tensor pack_panels(const Shape& batch, int64_t columns, const Shape& reduced, int64_t width,
                    const std::function<Expr(const Index&, const Expr&, const Index&)>& element) {

@@ -46,9 +46,19 @@ struct Microkernel {
 /// An estimate for one step of the sum over one line, with the best tile.
 double cycles_per_step(const ProductSize& size, const Target& target);
 
+/// Rows, vectors and unroll.
+std::vector<Knob> register_tile_knobs(const ProductSize& size, const Target& target);
+/// Those, and the loops around the tile.
 std::vector<Knob> microkernel_knobs(const ProductSize& size, const Target& target);
 /// Refuses a tile that does not fit the registers.
 OrRefusal<Microkernel> microkernel_from(const KnobValues& knobs, const ProductSize& size, const Target& target);
+
+/// Returns a tile's loops, in order. Rows go outside vectors, so that only one broadcast is alive at a time.
+Index unroll_tile(StageSchedule& stage, const Expr& row, const Expr& column, const Microkernel& kernel);
+
+/// Keeps an attached sum of shape [..., row, column] in registers. Its depth is walked in blocks of the given length,
+/// if that is more than 1. Returns the loops over its steps.
+Index schedule_register_tile(StageSchedule& stage, const Tensor& tile, const Microkernel& kernel, int64_t depth_block);
 
 /// Packs the columns of `element(batch..., column, reduced...)` as [batch..., panel, reduced..., width].
 Tensor pack_panels(const Shape& batch, int64_t columns, const Shape& reduced, int64_t width,

@@ -99,20 +99,24 @@ double cycles_per_step(const ProductSize& size, const Target& target) {
   return cycles_per_line(kernel.rows, kernel.vectors, size, target);
 }
 
+std::vector<Knob> register_tile_knobs(const ProductSize& size, const Target& target) {
+  const Microkernel kernel = cheapest_tile(size, target);
+  const int64_t unroll = size.depth <= 4 ? size.depth : (kernel.rows * kernel.vectors > 16 ? 2 : 4);
+  return {{"rows", counts_up_to(std::min(most_rows, size.rows)), kernel.rows},
+          {"vectors", counts_up_to(std::min(most_vectors, ceil_divide(size.columns, kernel.lanes))), kernel.vectors},
+          {"unroll", doublings_up_to(std::min<int64_t>(8, size.depth), unroll), unroll}};
+}
+
 std::vector<Knob> microkernel_knobs(const ProductSize& size, const Target& target) {
   Microkernel kernel = cheapest_tile(size, target);
   choose_blocks(kernel, size, target);
-  const int64_t unroll = size.depth <= 4 ? size.depth : (kernel.rows * kernel.vectors > 16 ? 2 : 4);
   const int64_t row_units = size.lines > 1 ? size.lines : ceil_divide(size.rows, kernel.rows);
-  std::vector<Knob> knobs = {
-      {"rows", counts_up_to(std::min(most_rows, size.rows)), kernel.rows},
-      {"vectors", counts_up_to(std::min(most_vectors, ceil_divide(size.columns, kernel.lanes))), kernel.vectors},
-      {"unroll", doublings_up_to(std::min<int64_t>(8, size.depth), unroll), unroll},
-      {"chunks", chunk_counts(size.depth), kernel.chunks},
-      {"column_block", doublings_up_to(ceil_divide(size.columns, kernel.width()), kernel.column_block),
-       kernel.column_block},
-      {"row_block", doublings_up_to(row_units, kernel.row_block), kernel.row_block},
-      {"prefetch", {0, 1}, kernel.prefetch ? 1 : 0}};
+  const int64_t panels = ceil_divide(size.columns, kernel.width());
+  std::vector<Knob> knobs = register_tile_knobs(size, target);
+  knobs.insert(knobs.end(), {{"chunks", chunk_counts(size.depth), kernel.chunks},
+                             {"column_block", doublings_up_to(panels, kernel.column_block), kernel.column_block},
+                             {"row_block", doublings_up_to(row_units, kernel.row_block), kernel.row_block},
+                             {"prefetch", {0, 1}, kernel.prefetch ? 1 : 0}});
   // Only a product that uses each weight a few times waits for memory.
   if (size.lines * size.rows <= most_rows && size.depth >= 64)
     knobs.push_back({"streams", {0, 1}, size.rows <= kernel.rows ? 1 : 0});

@@ -6,13 +6,18 @@ endif()
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/detect example)
 set_target_properties(detect PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-foreach(name aarch64 documented installed stored)
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/blur blur)
+kiln_test_on_device(blur pocl ${CMAKE_CURRENT_SOURCE_DIR}/blur.sh)
+
+foreach(name aarch64 documented installed problems stored)
   add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT KILN_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
 if(NOT KILN_REQUIRE_STAND_INS)
   set_tests_properties(aarch64 PROPERTIES SKIP_RETURN_CODE 77)
 endif()
+
+add_subdirectory(standalone)
 
 set(detector ${CMAKE_CURRENT_BINARY_DIR}/shapes.kiln)
 add_custom_command(OUTPUT ${detector} DEPENDS kiln ${PROJECT_SOURCE_DIR}/examples/shapes.onnx

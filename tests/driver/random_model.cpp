@@ -72,7 +72,7 @@ class Generator {
     if (const int64_t size = graph.outputs[0].value.element_capacity(); size == 0 || size > 8000) return;
     snippet_ = longer;
     used_.insert(operands.begin(), operands.end());
-    for (const auto& [name, value] : graph.outputs) values_.push_back({name, value.capacity()});
+    for (const Port& port : graph.outputs) values_.push_back({port.name, port.value.capacity()});
   }
 
   std::string constant(const Array& elements) {

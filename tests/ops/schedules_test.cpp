@@ -40,7 +40,11 @@ class Schedules : public testing::TestWithParam<int> {
       Random random = random_for(seed);
       const Primitive primitive = make_primitive(random, random.pick<Type>({float32, float32, float64, int32}));
       const Layout layout = writes_channel_vectors(primitive) ? random_layout(primitive.operands[0], random) : Layout{};
-      const Problem problem{primitive, target, layout.block};
+      Problem problem{primitive, target, layout.block};
+      if (std::holds_alternative<MatrixProduct>(primitive.kind)) {
+        problem.has_constant_weights = false;
+        problem.has_dense_rows = {random.one_in(2), random.one_in(2)};
+      }
       for (const Implementation& implementation : implementations_of(problem)) {
         const OrRefusal<Offer> answer = implementation.offer(problem);
         if (const auto* refusal = std::get_if<Refusal>(&answer)) {
@@ -78,12 +82,23 @@ class Schedules : public testing::TestWithParam<int> {
     const auto& realisation = std::get<Realisation>(realised);
     const Tensor residual = placeholder("residual", realisation.result.type(), realisation.result.shape());
     const auto with_epilogue = [&](const Tensor& result) {
-      return compute(result.shape(), [&](const Index& i) { return result[i] + residual[i]; }, "output");
+      const auto* product = std::get_if<MatrixProduct>(&primitive.kind);
+      const auto element = [&](const Index& i) {
+        if (product == nullptr || !product->wanted) return result[i] + residual[i];
+        return select(is_within(*product->wanted, i[i.size() - 2], i.back()), result[i], residual[i]);
+      };
+      return compute(result.shape(), element, "output");
     };
     const Tensor reference = with_epilogue(define(primitive));
     const Tensor output = with_epilogue(realisation.result);
     Arrays inputs = with_random_inputs(output, random, with_random_inputs(reference, random));
     for (const Tensor& stage : realisation.prepared) inputs.emplace(stage, evaluate(stage, inputs));
+    for (const auto& [stage, schedule] : realisation.earlier) {
+      Trial earlier(stage, inputs);
+      schedule(earlier.computation().schedule);
+      check(earlier, label + ", the earlier kernel");
+      inputs.emplace(stage, evaluate(stage, inputs));
+    }
     Layouts layouts;
     layouts.set(primitive.operands[0], layout);
     if (writes_channel_vectors(primitive)) layouts.set(output, random_layout(output, random));
@@ -112,6 +127,16 @@ TEST_P(Schedules, ComputeProductsThatStreamTheirWeights) {
     return Primitive{MatrixProduct{},
                      {placeholder("a", type, {random.between(1, 3), depth}),
                       placeholder("b", type, {depth, random.between(2, 70)})}};
+  });
+}
+
+TEST_P(Schedules, ComputeProductsThatAreDeepEnoughForChunks) {
+  check_implementations(6, [](Random& random, Type type) {
+    const int64_t depth = random.between(128, 150);
+    return Primitive{
+        MatrixProduct{random.pick<std::optional<Triangle>>({std::nullopt, Triangle::lower, Triangle::upper})},
+        {placeholder("a", type, {random.pick({1, 9, 17}), depth}),
+         placeholder("b", type, {depth, random.between(2, 37)})}};
   });
 }
 

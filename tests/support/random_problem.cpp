@@ -136,6 +136,8 @@ class Drawer {
     const Tensor left = operand("left", {pick({1, batch}), extent(pick({1, 1, 6, 17})), depth});
     const Tensor right = operand("right", {pick({1, batch}), depth, pick({1, 2, 10, 16, 40})});
     problem_.primitive = {MatrixProduct{}, {left, right}};
+    problem_.has_constant_weights = left.capacity(1) == 1 || batch == 1;
+    problem_.has_dense_rows = {depth % 8 != 0, right.capacity(2) % 8 != 0};
   }
 
   [[nodiscard]] Tensor with_epilogue(const Tensor& result) const {

@@ -13,7 +13,7 @@ namespace {
 std::optional<Refusal> objection_to_staging(const Problem& problem) {
   const Tensor& right = problem.primitive.operands[1];
   if (gpu_of(problem).shared_bytes == 0) return Refusal{"the target has no shared memory"};
-  if (right.type() != float32) return Refusal{"the tiles are sized for float32"};
+  if (!right.type().is_float()) return Refusal{"the elements are not floats"};
   if (!right.has_fixed_shape()) return Refusal{"the second operand's shape is not known until run time"};
   if (right.element_capacity() == 0) return Refusal{"the second operand is empty"};
   return std::nullopt;
@@ -63,12 +63,13 @@ OrRefusal<Offer> offer_implicit_product(const Problem& problem) {
     return load(weights, join({group[0] * filters + filter, k % channels}, unflatten(k / channels, taps)), is_wanted);
   };
   product.matrix_of = [](const Index& group) { return group; };
-  return offer_staged_product(product, gpu_of(problem),
+  return offer_staged_product(product, weights.type(), gpu_of(problem),
                               "pixels by filters are a matrix product, tiled in shared memory");
 }
 
 OrRefusal<Offer> offer_staged_matrix_product(const Problem& problem) {
   if (auto refusal = objection_to_staging(problem)) return std::move(*refusal);
+  if (auto refusal = objection_to_packing(problem)) return std::move(*refusal);
   const Tensor& left = problem.primitive.operands[0];
   const Tensor& right = problem.primitive.operands[1];
   const Shape shape = define(problem.primitive).shape();
@@ -87,7 +88,9 @@ OrRefusal<Offer> offer_staged_matrix_product(const Problem& problem) {
                         .rows = shape[row],
                         .columns = right.capacity(row + 1),
                         .depth = right.capacity(row),
-                        .left_order = order_of_runs(right.capacity(row), problem.input_is_aligned),
+                        .left_order = problem.has_dense_rows[0]
+                                          ? order_of_runs(right.capacity(row), problem.input_is_aligned)
+                                          : LeftOrder::rows,
                         .matrices = point_of(right.shape()).batch};
   product.left = [=](const Index& batch, const Expr& position, const Expr& k, const Expr& is_wanted) {
     return load(left, join(matrix_of(left, batch), {position, k}), is_wanted);
@@ -96,7 +99,8 @@ OrRefusal<Offer> offer_staged_matrix_product(const Problem& problem) {
     return load(right, join(matrix, {k, column}), is_wanted);
   };
   product.matrix_of = [=](const Index& batch) { return matrix_of(right, batch); };
-  return offer_staged_product(product, gpu_of(problem), "tiles in shared memory, with the right operand packed");
+  return offer_staged_product(product, right.type(), gpu_of(problem),
+                              "tiles in shared memory, with the right operand packed");
 }
 
 }  // namespace kiln

@@ -209,7 +209,7 @@ class Stages {
 
 }  // namespace
 
-Offer offer_staged_product(const StagedProduct& product, const Gpu& gpu, std::string reason) {
+Offer offer_staged_product(const StagedProduct& product, Type type, const Gpu& gpu, std::string reason) {
   const int64_t channels = product.depth / volume(product.taps).range().max;
   const StagedSize size{.batches = volume(product.batch).range().max,
                         .rows = product.rows.range().max,
@@ -217,7 +217,8 @@ Offer offer_staged_product(const StagedProduct& product, const Gpu& gpu, std::st
                         .depth = product.depth,
                         .channels = channels,
                         .window_row = product.taps.empty() ? channels : channels * product.taps.back().range().max,
-                        .left_order = product.left_order};
+                        .left_order = product.left_order,
+                        .type = type};
   return {std::move(reason), staged_tile_knobs(size, gpu), [=](const KnobValues& knobs) -> OrRefusal<Realisation> {
             const OrRefusal<StagedTile> tile = staged_tile_from(knobs, size, gpu);
             if (const auto* refusal = std::get_if<Refusal>(&tile)) return *refusal;

@@ -44,6 +44,6 @@ struct StagedProduct {
   std::function<Index(const Index& batch)> matrix_of;
 };
 
-Offer offer_staged_product(const StagedProduct& product, const Gpu& gpu, std::string reason);
+Offer offer_staged_product(const StagedProduct& product, Type type, const Gpu& gpu, std::string reason);
 
 }  // namespace kiln

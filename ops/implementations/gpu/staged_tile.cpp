@@ -66,17 +66,18 @@ int64_t right_loads(const StagedTile& tile) {
 int64_t registers(const StagedTile& tile, const StagedSize& size) {
   const int64_t columns = tile.thread_vectors * StagedTile::lanes;
   const int64_t in_flight = left_loads(tile, size) * left_lanes(size) + right_loads(tile) * StagedTile::lanes;
-  return tile.thread_rows * columns + tile.thread_rows + columns + in_flight + addressing_registers;
+  const int64_t values = tile.thread_rows * columns + tile.thread_rows + columns + in_flight;
+  return values * size.type.bytes() / float32.bytes() + addressing_registers;
 }
 
-int64_t shared_bytes(const StagedTile& tile) {
-  return (tile.rows() + StagedTile::padding + tile.columns()) * tile.depth * float32.bytes() *
+int64_t shared_bytes(const StagedTile& tile, const StagedSize& size) {
+  return (tile.rows() + StagedTile::padding + tile.columns()) * tile.depth * size.type.bytes() *
          (tile.double_buffer ? 2 : 1);
 }
 
 bool fits(const StagedTile& tile, const StagedSize& size, const Gpu& gpu) {
   return tile.threads() <= gpu.most_threads && registers(tile, size) <= gpu.thread_registers &&
-         shared_bytes(tile) <= gpu.shared_bytes;
+         shared_bytes(tile, size) <= gpu.shared_bytes;
 }
 
 double real(int64_t count) { return static_cast<double>(count); }
@@ -92,7 +93,7 @@ double slots_for_task(const StagedTile& tile, const StagedSize& size) {
   const double copying = real(left_loads(tile, size)) * gathering + real(right_loads(tile)) * 2 * shared_read_slots;
   const int64_t row_floats = size.left_order == LeftOrder::rows ? tile.depth : round_up(tile.depth, sector_floats);
   const double streaming =
-      real((tile.rows() * row_floats + tile.columns() * tile.depth) * float32.bytes()) / cache_bytes_per_slot;
+      real((tile.rows() * row_floats + tile.columns() * tile.depth) * size.type.bytes()) / cache_bytes_per_slot;
   const double step = std::max(warps * (multiplying + copying + step_slots), streaming);
   return real(tile.steps(size.depth)) * step + warps * (copying + vectors * store_slots);
 }
@@ -102,11 +103,11 @@ double estimated_slots(const StagedTile& tile, const StagedSize& size, const Gpu
   const int64_t tasks_for_unit = ceil_divide(tiles * tile.splits, gpu.compute_units);
   const int64_t threads = round_up(tile.threads(), warp);
   const int64_t resident = std::min({tasks_for_unit, unit_tasks, unit_registers / (threads * registers(tile, size)),
-                                     2 * gpu.shared_bytes / shared_bytes(tile)});
+                                     2 * gpu.shared_bytes / shared_bytes(tile, size)});
   const double warps = real(std::max<int64_t>(resident, 1) * threads / warp);
   const double slots = real(tasks_for_unit) * slots_for_task(tile, size) * (warps + waiting_warps) / warps;
   if (tile.splits == 1) return slots;
-  const double bytes = 2 * real(tile.splits * size.batches * size.rows * size.columns * float32.bytes());
+  const double bytes = 2 * real(tile.splits * size.batches * size.rows * size.columns * size.type.bytes());
   return slots + launch_slots + bytes / cache_bytes_per_slot / real(gpu.compute_units);
 }
 
@@ -153,7 +154,7 @@ OrRefusal<StagedTile> staged_tile_from(const KnobValues& knobs, const StagedSize
   return Refusal{fmt::format(
       "a tile of {} by {} by {} needs {} threads, {} registers for each and {} bytes of shared memory, and the target "
       "has {}, {} and {}",
-      tile.rows(), tile.columns(), tile.depth, tile.threads(), registers(tile, size), shared_bytes(tile),
+      tile.rows(), tile.columns(), tile.depth, tile.threads(), registers(tile, size), shared_bytes(tile, size),
       gpu.most_threads, gpu.thread_registers, gpu.shared_bytes)};
 }
 

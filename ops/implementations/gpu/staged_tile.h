@@ -20,6 +20,7 @@ struct StagedSize {
   int64_t channels = 1;    ///< The part of the depth that one tap has.
   int64_t window_row = 1;  ///< The part that one row of taps has. A step of this depth suits an input of few channels.
   LeftOrder left_order = LeftOrder::rows;
+  Type type = float32;
 };
 
 struct StagedTile {

@@ -23,10 +23,9 @@ Tensor transposed(const Tensor& matrices, std::string name) {
   return compute(swapped(matrices.shape()), [&](const Index& i) { return matrices[swapped(i)]; }, std::move(name));
 }
 
-Realisation realise(Primitive primitive, size_t column, const TeamShape& shape) {
-  // A convolution's filters already have their depth side by side.
+Realisation realise(Primitive primitive, size_t column, const TeamShape& shape, bool packs) {
   std::vector<Tensor> prepared;
-  if (std::holds_alternative<MatrixProduct>(primitive.kind)) {
+  if (packs) {
     prepared = {transposed(primitive.operands[1], "columns")};
     primitive.operands[1] = transposed(prepared[0], "right");
   }
@@ -67,19 +66,24 @@ OrRefusal<Offer> offer_team_product(const Problem& problem) {
   if (product.element_capacity() * depth > most_rows * right.element_capacity())
     return Refusal{"each weight is used often enough to repay a tile"};
 
+  // A convolution's filters already have their depth side by side. What is not constant is read as it lies.
+  const bool packs = !is_convolution && problem.has_constant_weights;
+  const bool runs_along_terms = is_convolution || packs || !problem.has_dense_rows[1];
+
   // Enough threads to read whole lines of memory and to fill the device, as long as each has two vectors to read.
-  const int64_t lanes = depth % vector_lanes == 0 ? vector_lanes : 1;
+  const int64_t lanes = runs_along_terms && depth % vector_lanes == 0 ? vector_lanes : 1;
   const int64_t wanted =
       std::max(coalesced_threads, threads_to_fill(gpu) / std::max<int64_t>(product.element_capacity(), 1));
-  const int64_t parts = powers_of_two_up_to(std::min({wanted, depth / lanes / 2, gpu.most_threads})).back();
+  const int64_t most_parts = runs_along_terms ? gpu.most_threads : gpu.most_threads / (coalesced_threads / 2);
+  const int64_t parts = powers_of_two_up_to(std::min({wanted, depth / lanes / 2, most_parts})).back();
   const std::vector<int64_t> outputs = powers_of_two_up_to(std::min(gpu.most_threads, product.capacity(column)));
   return Offer{
       "with so few rows, a team of threads shares each output",
       {{"parts", powers_of_two_up_to(std::min(gpu.most_threads, depth / lanes)), parts},
        {"outputs", outputs, powers_of_two_up_to(std::min(outputs.back(), gpu.most_threads / parts)).back()}},
       [=, primitive = problem.primitive, most = gpu.most_threads](const KnobValues& knobs) -> OrRefusal<Realisation> {
-        const TeamShape shape{.outputs = knobs.at("outputs"), .parts = knobs.at("parts"), .lanes = lanes};
-        if (shape.outputs * shape.parts <= most) return realise(primitive, column, shape);
+        const TeamShape shape{knobs.at("outputs"), knobs.at("parts"), lanes, runs_along_terms};
+        if (shape.outputs * shape.parts <= most) return realise(primitive, column, shape, packs);
         return Refusal{fmt::format("{} outputs of {} parts need more than the target's {} threads", shape.outputs,
                                    shape.parts, most)};
       }};

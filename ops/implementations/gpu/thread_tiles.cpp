@@ -74,7 +74,11 @@ bool computes_in_half(const Problem& problem) { return problem.allows_half && pr
 
 std::optional<Refusal> objection_to_tiles(const Problem& problem) {
   const std::vector<Tensor>& operands = problem.primitive.operands;
-  if (operands[0].type() != float32) return Refusal{"the elements are not float32"};
+  // Sub-groups read blocks of at most 32-bit words.
+  const bool takes_float64 =
+      std::holds_alternative<MatrixProduct>(problem.primitive.kind) && gpu_of(problem).sub_group == 1;
+  if (operands[0].type() != float32 && !(operands[0].type() == float64 && takes_float64))
+    return Refusal{"the elements are not float32"};
   if (operands.size() > 1 && !operands[1].has_fixed_shape()) {
     return Refusal{"the second operand's shape is not known until run time"};
   }
@@ -82,6 +86,13 @@ std::optional<Refusal> objection_to_tiles(const Problem& problem) {
     return Refusal{"an operand is empty"};
   }
   return std::nullopt;
+}
+
+std::optional<Refusal> objection_to_packing(const Problem& problem) {
+  const Tensor& right = problem.primitive.operands[1];
+  const int64_t columns = right.element_capacity() / right.capacity(right.rank() - 2);
+  if (problem.has_constant_weights || define(problem.primitive).element_capacity() > columns) return std::nullopt;
+  return Refusal{"the right operand is used once, so packing it in each run would cost more than the product"};
 }
 
 int64_t natural_lanes(const Gpu& gpu, int64_t columns, bool is_half) {

@@ -20,6 +20,8 @@ const Gpu& gpu_of(const Problem& problem);
 bool computes_in_half(const Problem& problem);
 /// Why no register-tiled schedule suits a problem, if none does.
 std::optional<Refusal> objection_to_tiles(const Problem& problem);
+/// For a matrix product that is not empty.
+std::optional<Refusal> objection_to_packing(const Problem& problem);
 
 /// A primitive's result, as lines of rows by columns. A convolution's rows are pixels and its columns are filters.
 struct TileSpace {

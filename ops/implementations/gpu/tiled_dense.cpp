@@ -106,6 +106,7 @@ OrRefusal<Offer> offer_tiled_direct(const Problem& problem) {
 
 OrRefusal<Offer> offer_tiled_matrix_product(const Problem& problem) {
   if (auto objection = objection_to_tiles(problem)) return std::move(*objection);
+  if (auto objection = objection_to_packing(problem)) return std::move(*objection);
   return offer_tiles(matrix_product(problem.primitive), problem,
                      "register tiles of rows by columns, with the right operand packed");
 }

@@ -73,7 +73,7 @@ TileCosts costs(const Setting& setting, const KnobValues& knobs) {
     const int64_t totals = shape.rows * shape.vectors;
     const int64_t partial_sums = setting.type == float16 ? totals : 0;
     const int64_t loads = patch.vectors() + patch.terms() * shape.vectors;
-    return TileCost{registers_for(gpu, totals, shape.lanes, float32) +
+    return TileCost{registers_for(gpu, totals, shape.lanes, setting.product.left.type()) +
                         registers_for(gpu, partial_sums + patch.elements_per_load(shape) * shape.vectors, shape.lanes,
                                       setting.type) +
                         registers_for(gpu, patch.vectors(), patch.lanes(), setting.type),
@@ -255,7 +255,8 @@ OrRefusal<Realisation> realise(const Setting& setting, const KnobValues& knobs) 
 Offer offer_tiles(const TiledProduct& product, const Problem& problem, std::string reason) {
   const Gpu& gpu = gpu_of(problem);
   const bool is_half = computes_in_half(problem);
-  const Setting setting{product, gpu, is_half ? float16 : float32, natural_lanes(gpu, product.space.columns, is_half)};
+  const Type type = is_half ? float16 : product.left.type();
+  const Setting setting{product, gpu, type, natural_lanes(gpu, product.space.columns, is_half)};
 
   const Knob share_row = share_row_knob(product.side);
   const Knob step = step_knob(setting, share_row.standard != 0 ? product.side.size : 1);

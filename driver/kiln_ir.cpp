@@ -1,0 +1,151 @@
+#include "driver/kiln_ir.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "driver/cli/targets.h"
+#include "driver/standalone/standalone.h"
+#include "driver/tuning/tune.h"
+#include "graph/builder.h"
+#include "graph/passes/insert_transfers.h"
+#include "ir/traversal.h"
+#include "passes/lower.h"
+
+namespace kiln::ir {
+namespace {
+
+/// One call of an author.
+class Draft final : public Scheduler {
+ public:
+  /// Without values, it finds out which knobs there are.
+  Draft(const Operator::Author& author, std::vector<Tensor> inputs, const Target& target,
+        std::optional<KnobValues> values = std::nullopt)
+      : target_(target), values_(std::move(values)), inputs_(std::move(inputs)), result_(author(inputs_, *this)) {
+    if (!result_.defined() || !result_.is_map())
+      throw InputError("the result is not from `compute`", "end with one, in which a reduction's tile can be kept");
+    for (const Tensor& tensor : network_of({result_})) {
+      if (tensor.is_placeholder() && std::ranges::count(inputs_, tensor) == 0) {
+        throw InputError(fmt::format("it reads '{}', which it was not given", tensor.name()),
+                         "read only the inputs that the author receives as its argument");
+      }
+    }
+  }
+
+  [[nodiscard]] bool is_gpu() const override { return target_.gpu.has_value(); }
+  [[nodiscard]] int64_t lanes(Type type) const override { return target_.lanes(type); }
+  StageSchedule& operator[](const Tensor& stage) override { return schedule_[stage]; }
+
+  int64_t knob(const std::string& name, const std::vector<int64_t>& choices) override {
+    if (choices.empty() || std::ranges::count(knobs_, name, &Knob::name) > 0 || (values_ && !values_->contains(name))) {
+      throw InputError(fmt::format("the knob '{}' is empty, asked for twice, or not always asked for", name),
+                       "ask for each knob once, whatever values the others have");
+    }
+    std::ranges::sort(knobs_.emplace_back(Knob{name, choices, choices.front()}).choices);
+    return values_ ? values_->at(name) : choices.front();
+  }
+
+  [[nodiscard]] const Tensor& result() const { return result_; }
+  [[nodiscard]] const std::vector<Knob>& knobs() const { return knobs_; }
+
+  [[nodiscard]] OrRefusal<Realisation> realise() const {
+    Computation computation{.output = result_, .schedule = schedule_};
+    std::vector<Tensor> stored = inputs_;
+    stored.push_back(result_);
+    for (const Tensor& tensor : stored)
+      computation.parameters.push_back((computation.bindings[tensor] = dense_binding(tensor)).buffer);
+    const OrRefusal<Kernel> lowered = lower("kernel", computation);
+    if (const auto* refusal = std::get_if<Refusal>(&lowered)) return *refusal;
+    const int64_t threads = std::get<Kernel>(lowered).threads;
+    if (const int64_t most = target_.gpu ? target_.gpu->most_threads : 1; threads > most)
+      return Refusal{fmt::format("a task has {} threads, and {} allows {}", threads, target_.name, most)};
+    return Realisation{result_, {}, [own = schedule_](Schedule& schedule, const Tensor&) { schedule = own; }};
+  }
+
+ private:
+  const Target& target_;
+  std::optional<KnobValues> values_;
+  std::vector<Tensor> inputs_;
+  std::vector<Knob> knobs_;
+  Schedule schedule_;
+  Tensor result_;
+};
+
+Authored as_primitive(const Operator::Author& author, const Target& target) {
+  const auto offer = [=](const Problem& problem) {
+    const auto realise = [=, inputs = problem.primitive.operands](const KnobValues& values) {
+      return Draft(author, inputs, target, values).realise();
+    };
+    return Offer{"its author's schedule", Draft(author, problem.primitive.operands, target).knobs(), realise};
+  };
+  return {[=](const std::vector<Tensor>& inputs) { return Draft(author, inputs, target).result(); }, offer};
+}
+
+/// All of its stages are one group, so no pass has anything to decide.
+FusedModel as_model(const std::string& name, const std::vector<Tensor>& inputs, const Operator::Author& author,
+                    const Target& target) try {
+  const Draft draft(author, inputs, target);
+  if (const OrRefusal<Realisation> standard = draft.realise(); const auto* refusal = std::get_if<Refusal>(&standard))
+    throw InputError(refusal->reason, "change the schedule, or the first choice of a knob");
+
+  GraphBuilder builder;
+  for (const Tensor& input : inputs) builder.add_input(input.name(), input);
+  builder.add_output("result", builder.add({.outputs = {draft.result()}}, {name, name}).front());
+  FusedGraph fused{std::move(builder).finish()};
+  fused.graph.nodes.back().primitive = {as_primitive(author, target), inputs};
+  fused.graph.nodes.back().origins = {{name, name}};
+  Group& group = fused.groups.emplace_back();
+  for (size_t position = 0; position < fused.graph.nodes.size(); ++position) group.nodes.push_back(position);
+  if (target.gpu) {
+    group.device = Device::gpu;
+    insert_transfers(fused.graph, fused.layouts, fused.groups);
+  }
+  return {{std::move(fused)}, [](std::vector<Program> programs) { return std::move(programs.front()); }};
+} catch (const InputError& error) {
+  throw error.within(name);
+}
+
+}  // namespace
+
+Index axes_of(const Tensor& stage) { return stage.stage().axes; }
+
+Index reduced_axes_of(const Tensor& stage) { return stage.reduction().axes; }
+
+Operator::Operator(std::string name, std::vector<Tensor> inputs, Author author)
+    : name_(std::move(name)), inputs_(std::move(inputs)), author_(std::move(author)) {
+  const auto is_usable = [&](const Tensor& input) {
+    return input.defined() && input.is_placeholder() && input.has_fixed_shape() && input.element_capacity() > 0 &&
+           input.name() != "result" && input.name() != "workspace";
+  };
+  const auto is_unique = [&](const Tensor& input) {
+    return std::ranges::count(inputs_, input.name(), &Tensor::name) == 1;
+  };
+  if (inputs_.empty() || !std::ranges::all_of(inputs_, is_usable) || !std::ranges::all_of(inputs_, is_unique)) {
+    throw InputError(fmt::format("{}: its inputs are not one or more placeholders with elements", name_),
+                     "make each with `placeholder`, and a name of its own other than 'result' or 'workspace'");
+  }
+}
+
+void Operator::tune(const std::string& target, const std::filesystem::path& log, double seconds,
+                    const std::string& runner) const {
+  const Target chosen = cli::find_or_read_target(target);
+  const FusedModel model = as_model(name_, inputs_, author_, chosen);
+  const autotune::Budget budget(seconds);
+  autotune::Progress progress(seconds, std::cerr, autotune::columns_of_standard_error());
+  autotune::RunnerPool pool({runner.empty() ? autotune::local_worker_command("kiln-run") : runner},
+                            {.api = chosen.gpu ? device_of(*chosen.gpu) : abi::Device::cpu,
+                             .warn = [&](const std::string& line) { progress.note("warning: " + line); }});
+  tuning::tune(model, name_, chosen, {.log = log, .tunes_layouts = false}, pool, budget, progress);
+}
+
+void Operator::emit(const std::string& target, const std::filesystem::path& folder,
+                    const std::filesystem::path& log) const {
+  CompileOptions options{cli::find_or_read_target(target)};
+  if (!log.empty()) options.log = {log};
+  const Compilation compilation = compile_fused(as_model(name_, inputs_, author_, options.target), options);
+  for (const std::string& note : compilation.notes) std::cerr << "note: " << note << '\n';
+  standalone::write_files(compilation, {name_, name_, options.target}, folder);
+}
+
+}  // namespace kiln::ir

@@ -1,0 +1,117 @@
+#include "driver/problems/statement.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <random>
+
+#include "driver/problems/catalogue.h"
+#include "graph/limits.h"
+#include "ir/printer.h"
+#include "ops/operator_table.h"
+
+namespace kiln::problems {
+namespace {
+
+template <typename Element>
+void fill(const Array& array, const std::function<double(int64_t)>& value) {
+  int64_t position = 0;
+  for (Element& element : array.as<Element>()) element = static_cast<Element>(value(position++));
+}
+
+}  // namespace
+
+Statement::Statement(const std::string& problem, const ImportOptions& options)
+    : settings_(problem),
+      constants_(options.constants),
+      call_(newest_opset, {}, {}, {true}, builder_),
+      work_{settings_.type()} {
+  try {
+    find_entry(settings_.op()).state(*this);
+    if (!constants_.empty()) {
+      throw InputError(fmt::format("--const: there is no input '{}'", constants_.begin()->first),
+                       fmt::format("the others are {}", fmt::join(inputs_, ", ")));
+    }
+  } catch (const InputError& error) {
+    throw error.within(problem);
+  }
+  graph_ = std::move(builder_).finish();
+}
+
+Array Statement::make_up(const Port& input) const {
+  const Type type = input.value.type();
+  const auto& shape_noise = traits_.at(input.name).make_up;
+  // The standard fixes this generator's sequence, but not a distribution's.
+  std::mt19937 generator(static_cast<uint32_t>(std::ranges::find(inputs_, input.name) - inputs_.begin()));
+  const auto value = [&](int64_t position) {
+    const double noise = static_cast<double>(generator()) * 0x1p-31 - 1;
+    return shape_noise ? shape_noise(position, noise) : noise * (type.is_float() ? 1 : 1000);
+  };
+  Array array(type, input.value.capacity());
+  if (type == float32) fill<float>(array, value);
+  if (type == float64) fill<double>(array, value);
+  if (type == int32) fill<int32_t>(array, value);
+  if (type == int64) fill<int64_t>(array, value);
+  return array;
+}
+
+Tensor Statement::input(const std::string& name, const Integers& shape, InputTraits traits) {
+  const Tensor value = placeholder(name, work_.type, to_shape(shape));
+  traits_[name] = std::move(traits);
+  work_.read_bytes += bytes_used(name, value);
+  work_.distinct_bytes += bytes_used(name, value);
+  check_memory_of_run(static_cast<uint64_t>(work_.distinct_bytes));
+
+  const auto given = constants_.extract(name);
+  if (given.empty()) {
+    inputs_.push_back(name);
+    return builder_.add_input(name, value);
+  }
+  const Array& elements = given.mapped();
+  if (elements.type() != value.type() || elements.shape() != shape) {
+    throw InputError(fmt::format("--const: '{}' is {}, but the file holds {}{}", name, describe(value),
+                                 to_string(elements.type()), to_string(elements.shape())),
+                     "save it with that type and shape");
+  }
+  return builder_.add_constant(elements);
+}
+
+Expr Statement::scalar(const std::string& name) {
+  const double value = settings_.real(name);
+  if (settings_.is_given(name) && constants_.contains(name))
+    throw InputError(fmt::format("{} is also given by --const", name), "keep one of them");
+  return input(name, {}, {[value](int64_t, double) { return value; }, 0})[{}];
+}
+
+void Statement::output(const std::string& name, const Tensor& result) {
+  add_output(name, result, std::nullopt);
+  // Little of a capacity may be used.
+  if (!result.has_fixed_shape()) return;
+  work_.written_bytes = bytes_used(name, result);
+  work_.distinct_bytes += work_.written_bytes;
+  check_memory_of_run(static_cast<uint64_t>(work_.distinct_bytes));
+}
+
+void Statement::update(const std::string& name, const Tensor& result) {
+  const auto input = std::ranges::find(inputs_, name);
+  add_output(name, result, input == inputs_.end() ? std::nullopt : std::optional<size_t>(input - inputs_.begin()));
+  work_.written_bytes = bytes_used(name, result);
+  if (traits_.contains("beta") && settings_.real("beta") == 0) work_.read_bytes -= work_.written_bytes;
+}
+
+void Statement::count_flops(const Integers& factors) {
+  work_.flops = 1;
+  for (const int64_t factor : factors) work_.flops *= static_cast<double>(factor);
+}
+
+void Statement::add_output(const std::string& name, const Tensor& result, std::optional<size_t> updated_input) {
+  const Definition definition = std::move(call_).finish({result});
+  builder_.add_output(name, builder_.add(definition, {name, settings_.op()}).front(), updated_input);
+}
+
+double Statement::bytes_used(const std::string& name, const Tensor& tensor) const {
+  const double share = traits_.contains(name) ? traits_.at(name).share_used : 1;
+  return share * static_cast<double>(tensor.element_capacity() * tensor.type().bytes());
+}
+
+}  // namespace kiln::problems

@@ -1,0 +1,67 @@
+// What one problem asks for: its graph, its work, and inputs to try it on.
+#pragma once
+
+#include "driver/problems/problem_string.h"
+#include "graph/builder.h"
+#include "graph/import_options.h"
+#include "ops/call.h"
+
+namespace kiln::problems {
+
+/// The least that any implementation must do.
+struct Work {
+  Type type;
+  double flops = 0;  ///< As they are usually counted, whatever the method. 0 for an operator that only moves data.
+  double read_bytes = 0;
+  double written_bytes = 0;
+  double distinct_bytes = 0;  ///< What is updated in place counts once here.
+};
+
+struct InputTraits {
+  /// An element, from its position and a random number between -1 and 1.
+  std::function<double(int64_t position, double noise)> make_up;
+  double share_used = 1;
+};
+
+class Statement {
+ public:
+  /// Of the options, only the constants apply. Throws `InputError`.
+  explicit Statement(const std::string& problem, const ImportOptions& options = {});
+  Statement(const Statement&) = delete;
+  Statement& operator=(const Statement&) = delete;
+
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] const Graph& graph() const { return graph_; }
+  [[nodiscard]] const Work& work() const { return work_; }
+
+  /// The same values on every call. A scalar has its key's.
+  [[nodiscard]] Array make_up(const Port& input) const;
+
+  [[nodiscard]] bool is_used_whole(const Port& input) const { return traits_.at(input.name).share_used == 1; }
+
+  // For the catalogue.
+  [[nodiscard]] int64_t operator[](const std::string& key) const { return settings_.size(key); }
+  Call& call() { return call_; }
+  Tensor input(const std::string& name, const Integers& shape, InputTraits traits = {});
+  /// An input of rank 0.
+  Expr scalar(const std::string& name);
+  void output(const std::string& name, const Tensor& result);
+  /// An output that replaces the input of that name.
+  void update(const std::string& name, const Tensor& result);
+  void count_flops(const Integers& factors);
+
+ private:
+  void add_output(const std::string& name, const Tensor& result, std::optional<size_t> updated_input);
+  [[nodiscard]] double bytes_used(const std::string& name, const Tensor& tensor) const;
+
+  Settings settings_;
+  std::map<std::string, Array> constants_;  ///< Those that no input has taken yet.
+  GraphBuilder builder_;
+  Call call_;
+  std::vector<std::string> inputs_;
+  std::map<std::string, InputTraits> traits_;
+  Work work_;
+  Graph graph_;
+};
+
+}  // namespace kiln::problems

@@ -1,0 +1,134 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "driver/standalone/standalone.h"
+
+namespace kiln::standalone {
+namespace {
+
+using Operand = ModuleContents::Operand;
+using Step = ModuleContents::Step;
+
+constexpr std::string_view header_form = R"(#include <stddef.h>
+
+// Everything lies in one buffer on the device, at these offsets in bytes. Arrays are dense and row-major. A run may
+// overwrite its inputs, so each run copies them in, makes the launches in order, and copies the output out.
+#define {memory} {memory_bytes}
+{places}
+// A launch has one dimension. {arguments}
+static const struct {{
+  const char* kernel;
+  size_t groups;
+  size_t threads;  // In each group.
+  size_t operand_count;
+  size_t operand_offsets[{most_operands}];
+}} {name}_launches[] = {{
+{launches}}};
+)";
+
+constexpr std::string_view opencl_arguments =
+    "Each operand is two arguments: the buffer, and its offset divided by 64 as a uint.";
+constexpr std::string_view cuda_arguments = "Each operand is a pointer into the buffer.";
+
+class HeaderWriter {
+ public:
+  HeaderWriter(const ModuleContents& contents, const Request& request) : contents_(contents), request_(request) {
+    for (const std::span<const std::byte> constant : contents.gpu.constants) {
+      constants_.resize(aligned(constants_.size()));
+      constant_offsets_.push_back(constants_start() + constants_.size());
+      for (const std::byte byte : constant) constants_.push_back(static_cast<uint8_t>(byte));
+    }
+  }
+
+  std::string write() && {
+    for (uint32_t index = 0; index < contents_.outputs.size(); ++index) add_places(index);
+    if (!constants_.empty()) add_constants();
+
+    std::string launches;
+    size_t most_operands = 0;
+    for (const Step& step : contents_.steps) {
+      if (step.kind == abi::StepKind::copy) continue;
+      if (step.device == abi::Device::cpu) throw not_all_on_gpu();
+      std::vector<uint64_t> offsets(step.operands.size());
+      std::ranges::transform(step.operands, offsets.begin(), [&](const Operand& each) { return offset_of(each); });
+      launches += fmt::format("    {{\"{}\", {}, {}, {}, {{{}}}}},\n", step.symbol, step.tasks, step.threads,
+                              offsets.size(), fmt::join(offsets, ", "));
+      most_operands = std::max(most_operands, offsets.size());
+    }
+    if (launches.empty()) throw not_all_on_gpu();
+    return fmt::format(
+        header_form, fmt::arg("memory", macro_name({request_.name, "memory_bytes"})),
+        fmt::arg("memory_bytes", constants_start() + constants_.size()), fmt::arg("places", places_),
+        fmt::arg("arguments", contents_.gpu.device == abi::Device::cuda ? cuda_arguments : opencl_arguments),
+        fmt::arg("most_operands", most_operands), fmt::arg("name", request_.name), fmt::arg("launches", launches));
+  }
+
+ private:
+  static uint64_t aligned(uint64_t bytes) { return (bytes + abi::buffer_alignment - 1) & -abi::buffer_alignment; }
+  [[nodiscard]] uint64_t constants_start() const { return aligned(contents_.gpu.arena_bytes); }
+
+  [[nodiscard]] uint64_t offset_of(const Operand& operand) const {
+    return operand.offset + (operand.space == abi::Space::gpu_constant ? constant_offsets_[operand.index] : 0);
+  }
+
+  [[nodiscard]] InputError not_all_on_gpu() const {
+    return {fmt::format("{}: it is empty, or a part of it runs on the CPU", request_.title),
+            "see `kiln inspect`, and emit it for a CPU or use `kiln compile`"};
+  }
+
+  /// Where the last copy down takes a place in the host's memory from.
+  [[nodiscard]] uint64_t source_of(const Operand& place) const {
+    for (auto step = contents_.steps.rbegin(); step != contents_.steps.rend(); ++step) {
+      if (step->kind != abi::StepKind::copy || step->operands[1].space != abi::Space::gpu_arena) continue;
+      const Operand& to = step->operands[0];
+      if (to.space == place.space && to.index == place.index && place.offset - to.offset < step->bytes)
+        return step->operands[1].offset + place.offset - to.offset;
+    }
+    throw not_all_on_gpu();
+  }
+
+  void add_place(std::vector<std::string> words, uint64_t offset, const std::string& meaning) {
+    words.insert(words.begin(), request_.name);
+    places_ += fmt::format("#define {} {}  // {}\n", macro_name(words), offset, meaning);
+  }
+
+  void add_places(uint32_t index) {
+    const ModuleContents::Port& output = contents_.outputs[index];
+    for (const Step& step : contents_.steps) {
+      if (step.kind != abi::StepKind::copy || step.operands[0].space != abi::Space::gpu_arena) continue;
+      const Operand& from = step.operands[1];
+      const ModuleContents::Port& input = from.space == abi::Space::output ? output : contents_.inputs.at(from.index);
+      add_place({"input", input.name}, step.operands[0].offset, describe(input));
+    }
+    add_place({"output", output.name}, source_of({abi::Space::output, index}), describe(output));
+    for (const auto& [axis, place] : output.extents) {
+      add_place({"output", output.name, fmt::format("size{}", axis)}, source_of(place),
+                fmt::format("int64: the size of its dimension {}", axis));
+    }
+  }
+
+  void add_constants() {
+    constexpr size_t bytes_in_line = 24;
+    add_place({"constants"}, constants_start(), "The array below, which needs copying only once.");
+    places_ += fmt::format("static const unsigned char {}_constants[] = {{", request_.name);
+    for (size_t i = 0; i < constants_.size(); ++i)
+      places_ += fmt::format("{}{},", i % bytes_in_line == 0 ? "\n    " : "", constants_[i]);
+    places_ += "\n};\n";
+  }
+
+  const ModuleContents& contents_;
+  const Request& request_;
+  std::vector<uint8_t> constants_;
+  std::vector<uint64_t> constant_offsets_;
+  std::string places_;
+};
+
+}  // namespace
+
+Files gpu_files(const ModuleContents& contents, const Request& request) {
+  return {{".h", HeaderWriter(contents, request).write()},
+          {contents.gpu.device == abi::Device::cuda ? ".cu" : ".cl", contents.gpu.source}};
+}
+
+}  // namespace kiln::standalone

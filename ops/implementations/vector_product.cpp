@@ -1,0 +1,123 @@
+#include "ops/implementations/vector_product.h"
+
+#include "ir/factor_reduction.h"
+#include "ir/traversal.h"
+#include "ops/implementations/tiling.h"
+#include "ops/indexing.h"
+#include "ops/lane_fold.h"
+#include "ops/operators/views.h"
+
+namespace kiln {
+namespace {
+
+/// Runs of the matrix that are read side by side. More would not bring memory in faster.
+constexpr int64_t most_runs = 8;
+constexpr int64_t standard_runs = 4;
+
+struct Setting {
+  Tensor product;
+  int64_t lanes = 1;
+  bool is_parallel = false;
+};
+
+/// Splits the output's columns into tasks, and returns the loops over the tasks and within one.
+StageSchedule::Parts split_into_tasks(StageSchedule& stage, const Tensor& output, int64_t columns, bool is_parallel) {
+  const Index& axes = output.stage().axes;
+  const StageSchedule::Parts parts = stage.split(axes.back(), columns);
+  if (!is_parallel) return parts;
+  for (const Expr& loop : with(axes, axes.size() - 1, parts.outer)) stage.parallel(loop);
+  return parts;
+}
+
+/// Each output's terms lie side by side, so lanes share them.
+Realisation along_depth(const Setting& setting, int64_t runs, int64_t vectors) {
+  const Tensor partial = factor_reduction(setting.product, 0, vectors * setting.lanes).partial;
+  const LaneFold fold(partial);
+  return {fold.total(), {}, [=](Schedule& schedule, const Tensor& output) {
+            const auto [group, column] = split_into_tasks(schedule[output], output, runs, setting.is_parallel);
+            schedule[output].peel(group);
+            schedule[output].unroll(column);
+            fold.schedule(schedule, output, group, setting.lanes);
+
+            StageSchedule& stage = schedule[partial];
+            const Index& axes = partial.stage().axes;
+            const Expr& step = partial.reduction().axes[0];
+            const Expr& run = axes[axes.size() - 2];
+            stage.compute_at(output, group);
+            stage.peel(step);
+            stage.unroll(run);
+            stage.reorder(join({step, run}, split_into_vectors(stage, axes.back(), setting.lanes)));
+          }};
+}
+
+/// Outputs lie side by side, so a block of totals stays in L1 while groups of the matrix's rows are added to it.
+Realisation along_columns(const Setting& setting, int64_t runs, int64_t block) {
+  const Tensor& product = setting.product;
+  const Reduction& reduction = product.reduction();
+  const Expr groups = ceil_divide(reduction.extents[0], runs);
+  const auto term = [&](const Index& i, const Index& r) {
+    const Expr depth = i[0] * runs + r[0];
+    const Substitution arguments = pair_up(join(product.stage().axes, reduction.axes), join(tail(i, 1), {depth}));
+    return Term{substitute(product.stage().value, arguments), depth < reduction.extents[0]};
+  };
+  const Tensor group = reduce(Combiner::sum, join({groups}, product.shape()), {runs}, term, "group");
+  const Tensor total = reduce(Combiner::sum, product.shape(), {groups},
+                              [&](const Index& i, const Index& r) { return Term{group[join(r, i)]}; });
+
+  return {total, {}, [=](Schedule& schedule, const Tensor& output) {
+            const auto vectorize = [&](const Tensor& tensor, const Expr& columns) {
+              const auto parts = schedule[tensor].split(columns, setting.lanes);
+              schedule[tensor].peel(parts.outer);
+              schedule[tensor].vectorize(parts.inner);
+              return parts;
+            };
+            const auto [task, column] =
+                split_into_tasks(schedule[output], output, block * setting.lanes, setting.is_parallel);
+            vectorize(output, column);
+
+            const auto [vector, lane] = vectorize(total, total.stage().axes.back());
+            schedule[total].compute_at(output, task);
+            schedule[total].peel(total.reduction().axes[0]);
+            schedule[total].reorder({total.reduction().axes[0], vector, lane});
+
+            StageSchedule& stage = schedule[group];
+            stage.compute_at(total, vector);
+            stage.unroll(group.reduction().axes[0]);
+            stage.reorder(
+                join(group.reduction().axes, split_into_vectors(stage, group.stage().axes.back(), setting.lanes)));
+          }};
+}
+
+}  // namespace
+
+OrRefusal<Offer> offer_vector_product(const Problem& problem) {
+  const Target& target = problem.target;
+  const Tensor product = define(problem.primitive);
+  const Tensor& matrix = problem.primitive.operands[1];
+  if (!product.has_fixed_shape() || !matrix.has_fixed_shape()) return Refusal{"a size is not known until run time"};
+  if (!product.extent(product.rank() - 2).is(1)) return Refusal{"there is more than one row"};
+
+  const int64_t columns = product.capacity(product.rank() - 1);
+  const int64_t depth = matrix.capacity(matrix.rank() - 2);
+  const int64_t lanes = target.lanes(product.type());
+  const Setting setting{product, lanes, is_worth_threads(product.element_capacity() * depth / lanes / 2)};
+  const auto runs_up_to = [](int64_t most) {
+    const int64_t standard = std::min(standard_runs, most);
+    return Knob{"runs", doublings_up_to(std::min(most_runs, most), standard), standard};
+  };
+
+  if (!problem.has_dense_rows[1] || columns == 1) {
+    return Offer{"lanes share each output's terms",
+                 {runs_up_to(columns), {"vectors", {1, 2, 4}, depth >= 8 * lanes ? 2 : 1}},
+                 [=](const KnobValues& knobs) { return along_depth(setting, knobs.at("runs"), knobs.at("vectors")); }};
+  }
+  // The longer a run is, the better it streams, so there are only as many blocks as L1 and the threads need.
+  const int64_t vectors = ceil_divide(columns, lanes);
+  const int64_t blocks = round_up(ceil_divide(2 * vectors * target.vector_bytes, target.l1_bytes), target.threads);
+  const int64_t block = setting.is_parallel ? ceil_divide(vectors, blocks) : vectors;
+  return Offer{"rows of the matrix are added to a block of totals",
+               {runs_up_to(depth), {"block", doublings_up_to(vectors, block), block}},
+               [=](const KnobValues& knobs) { return along_columns(setting, knobs.at("runs"), knobs.at("block")); }};
+}
+
+}  // namespace kiln
