@@ -1,5 +1,7 @@
 #include "driver/peak_probe.h"
 
+#include <limits>
+
 #include "ops/implementations/tiling.h"
 #include "ops/indexing.h"
 #include "passes/lower.h"
@@ -39,7 +41,9 @@ PeakProbe make_peak_probe(const Target& target) {
   inner.reorder(join({total.reduction().axes[0], step, unrolled, total.stage().axes[0]},
                      split_into_vectors(inner, total.stage().axes[1], lanes)));
 
-  return {std::get<Kernel>(lower("kiln_peak_probe", computation)), static_cast<uint64_t>(start * float32.bytes()),
+  Kernel kernel = std::get<Kernel>(lower("kiln_peak_probe", computation));
+  kernel.tasks = std::numeric_limits<int32_t>::max();  // The runtime asks for as many as its threads need.
+  return {std::move(kernel), static_cast<uint64_t>(start * float32.bytes()),
           static_cast<uint64_t>(2 * rows * columns * depth * repeats)};
 }
 

@@ -9,7 +9,7 @@ namespace kiln {
 
 /// A kernel that keeps the multipliers busy with data from L1, so that `bench --profile` can measure the peak.
 struct PeakProbe {
-  Kernel kernel;  ///< One task, and one buffer.
+  Kernel kernel;  ///< Every task does the same, on its one buffer.
   uint64_t bytes = 0;
   uint64_t flops = 0;
 };

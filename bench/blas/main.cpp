@@ -90,15 +90,15 @@ class Contest {
   [[nodiscard]] double ms_of(const Routine& routine) const {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));  // Until the last engine's threads stop spinning.
     restore();
+    const bool decays = statement_.settings().op() == "trsm";  // Solving again and again would end in denormals.
     const auto sample = [&](int64_t calls) {
-      // Solving again and again would end in denormals.
-      if (statement_.settings().op() == "trsm") restore();
+      if (decays) restore();
       const runtime::Stopwatch stopwatch;
       for (int64_t call = 0; call < calls; ++call) routine();
       return stopwatch.seconds() * 1e3 / static_cast<double>(calls);
     };
     sample(1);
-    const auto calls = 1 + static_cast<int64_t>(0.05 / sample(1));
+    const int64_t calls = decays ? 1 : 1 + static_cast<int64_t>(0.05 / sample(1));
     runner::Samples ms;
     for (const runtime::Stopwatch turn; turn.seconds() < turn_seconds;) ms.add(sample(calls));
     return ms.quantile(0.5);

@@ -8,6 +8,20 @@
 #include "ir/traversal.h"
 
 namespace kiln::codegen {
+namespace {
+
+/// Nothing unless as many whole vectors as the stride hold all of the lanes.
+std::optional<int64_t> lead_of(const Tensor& tensor, const Expr& index) {
+  if (index.op() != Op::ramp) return std::nullopt;
+  const int64_t base = index.operand(0).as_integer().value_or(-1);
+  const int64_t stride = index.operand(1).as_integer().value_or(0);
+  const int64_t lanes = index.type().lanes;
+  const int64_t lead = base % lanes;
+  const bool is_covered = base >= 0 && lead < stride && base - lead + stride * lanes <= tensor.element_capacity();
+  return is_covered ? std::optional(lead) : std::nullopt;
+}
+
+}  // namespace
 
 ExpressionEmitter::ExpressionEmitter(Builder& builder, ValueCache<llvm::Value*>& cache, const Target& target)
     : builder_(builder), cache_(cache), has_masked_moves_(has_masked_moves(target)) {}
@@ -41,6 +55,7 @@ Access ExpressionEmitter::access(const Tensor& tensor, const Expr& index, const 
 
   // A masked move would keep a tile on the stack from becoming registers.
   result.masks_ragged_vectors = has_masked_moves_ && !llvm::isa<llvm::AllocaInst>(start_of(tensor));
+  if (llvm::isa<llvm::AllocaInst>(start_of(tensor))) result.lead = lead_of(tensor, index);
   const Expr& condition = predicate.op() == Op::broadcast ? predicate.operand(0) : predicate;
   // One that holds throughout the kernel, such as BLAS's test of beta, costs nothing as a mask that stays in a
   // register.

@@ -88,11 +88,12 @@ Value* load_dense(Builder& builder, const Access& access) {
 }
 
 /// Covers the span from the lowest lane to the highest with dense vectors and picks the lanes out of them. The last
-/// vector is moved back to end with the span, so nothing outside the tensor is read.
+/// vector is moved back to end with the span, so nothing outside the tensor is read. A register tile is read in
+/// its own vectors, or it would have to go through memory.
 Value* load_and_shuffle(Builder& builder, const Access& access, int64_t stride) {
   const int64_t lanes = access.type.lanes;
-  const int64_t lowest = std::min<int64_t>(0, (lanes - 1) * stride);
-  const int64_t span = (lanes - 1) * std::abs(stride) + 1;
+  const int64_t lowest = access.lead ? -*access.lead : std::min<int64_t>(0, (lanes - 1) * stride);
+  const int64_t span = access.lead ? lanes * stride : (lanes - 1) * std::abs(stride) + 1;
   const auto start_of = [&](int64_t piece) { return std::min(piece * lanes, span - lanes); };
 
   llvm::SmallVector<Value*> pieces;

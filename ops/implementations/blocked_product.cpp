@@ -4,6 +4,7 @@
 
 #include "ops/implementations/microkernel.h"
 #include "ops/implementations/tiling.h"
+#include "ops/implementations/transposition.h"
 #include "ops/indexing.h"
 #include "ops/operators/views.h"
 
@@ -52,18 +53,39 @@ class Stages {
  private:
   /// Both are [batch..., tile, depth, place in the tile]. One that is not scheduled is inlined, and so not a copy.
   void define_copies() {
-    const auto tiled = [&](const Tensor& operand, int64_t extent, int64_t width, bool is_left) {
-      const auto element = [&](const Index& i) {
+    using Element = std::function<Expr(const Index& batch, const Expr& position, const Expr& depth)>;
+    const auto tiled = [&](const Tensor& operand, int64_t extent, int64_t width, const Element& element,
+                           const char* name) {
+      const auto in_tile = [&](const Index& i) {
         const Index at = tail(i, i.size() - 3);
-        const Expr position = at[0] * width + at[2];
-        const Index index = is_left ? Index{position, at[1]} : Index{at[1], position};
-        return load(operand, join(all_but(i, 3), index), position < extent);
+        return element(all_but(i, 3), at[0] * width + at[2], at[1]);
       };
-      const Shape shape = join(all_but(operand.shape(), 2), {ceil_divide(extent, width), size_.depth, width});
-      return compute(shape, element, is_left ? "strips" : "panels");
+      return compute(join(all_but(operand.shape(), 2), {ceil_divide(extent, width), size_.depth, width}), in_tile,
+                     name);
     };
-    strips_ = tiled(left_, size_.rows, kernel_.rows, true);
-    panels_ = tiled(right_, size_.columns, kernel_.width(), false);
+    const bool transposes = blocking_.packs_right && !has_dense_rows_[1];
+    const Element left = [&](const Index& batch, const Expr& row, const Expr& depth) {
+      return load(left_, join(batch, {row, depth}), row < size_.rows);
+    };
+    const Element right = [&](const Index& batch, const Expr& column, const Expr& depth) {
+      return load(right_, join(batch, {depth, column}),
+                  column < size_.columns && (truth(!transposes) || depth < size_.depth));
+    };
+    const int64_t lanes = kernel_.lanes;
+    if (transposes) {
+      const Shape squares = {round_up(size_.columns, kernel_.width()) / lanes, ceil_divide(size_.depth, lanes)};
+      transposition_.emplace(join(all_but(right_.shape(), 2), squares), lanes,
+                             [&](const Index& square, const Expr& column, const Expr& depth) {
+                               const Index corner = tail(square, square.size() - 2);
+                               return right(all_but(square, 2), corner[0] * lanes + column, corner[1] * lanes + depth);
+                             });
+    }
+    const Element packed = [&](const Index& batch, const Expr& column, const Expr& depth) {
+      if (!transposition_) return right(batch, column, depth);
+      return transposition_->at(join(batch, {column / lanes, depth / lanes}), column % lanes, depth % lanes);
+    };
+    strips_ = tiled(left_, size_.rows, kernel_.rows, left, "strips");
+    panels_ = tiled(right_, size_.columns, kernel_.width(), packed, "panels");
   }
 
   [[nodiscard]] Expr left_at(const Index& batch, const Expr& row, const Expr& depth) const {
@@ -141,7 +163,7 @@ class Stages {
       site = {total_, inner.panel};
       corner = {(strips.outer * kernel_.row_block + inner.strip) * kernel_.rows, packing.loop * chunk_depth_};
     }
-    if (blocking_.packs_right) schedule_panels(schedule[panels_], packing);
+    if (blocking_.packs_right) schedule_panels(schedule, packing);
 
     StageSchedule& tile = schedule[tile_];
     tile.compute_at(site.consumer, site.loop);
@@ -163,19 +185,23 @@ class Stages {
   }
 
   /// A copy follows its source's order, because that is what comes from far away.
-  void schedule_panels(StageSchedule& stage, const Attachment& site) const {
+  void schedule_panels(Schedule& schedule, const Attachment& site) const {
+    StageSchedule& stage = schedule[panels_];
     stage.compute_at(site.consumer, site.loop);
     stage.store_as(panels_.stage().axes);
     const Index at = tail(panels_.stage().axes, panels_.rank() - 3);
-    stage.peel(at[0]);
-    if (has_dense_rows_[1]) {
+    if (!transposition_) {
+      stage.peel(at[0]);
       stage.reorder(join({at[1], at[0]}, split_into_vectors(stage, at[2], kernel_.lanes)));
       return;
     }
-    const auto [run, step] = stage.split(at[1], line_);
-    stage.peel(run);
+    const auto [vector, lane] = stage.split(at[2], kernel_.lanes);
+    const auto [square, step] = stage.split(at[1], kernel_.lanes);
+    stage.reorder({at[0], vector, square, step, lane});
+    stage.peel(square);
     stage.unroll(step);
-    stage.reorder({at[0], run, at[2], step});
+    stage.vectorize(lane);
+    transposition_->schedule(schedule, panels_, square);
   }
 
   void schedule_strips(StageSchedule& stage) const {
@@ -223,6 +249,7 @@ class Stages {
   int64_t chunks_;
   Shape shape_;
   Tensor strips_;  ///< The left operand, packed.
+  std::optional<Transposition> transposition_;
   Tensor panels_;
   Tensor tile_;  ///< [chunk, batch..., row, column]
   Tensor total_;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "driver/module_writer.h"
+#include "driver/peak_probe.h"
 #include "runtime/error.h"
 #include "runtime/session.h"
 #include "tests/codegen/run_compiled.h"
@@ -15,6 +16,10 @@
 
 namespace kiln::test {
 namespace {
+
+TEST(PeakProbe, HasTasksForAnyNumberOfThreads) {
+  EXPECT_GE(make_peak_probe(x86_64_level(3)).kernel.tasks, 16 * runtime::max_threads);
+}
 
 using ModelPointer = std::shared_ptr<const runtime::Model>;
 
