@@ -34,6 +34,7 @@ struct CFunction {
   };
 
   std::string name;
+  std::string comment;  ///< Goes into the object and the listing.
   std::vector<Parameter> parameters;
   std::vector<Call> calls;
   std::vector<Count> counts;

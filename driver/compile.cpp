@@ -48,7 +48,7 @@ class KernelSet {
 
   const Kernel& add(const Step& step, const Computation& computation, size_t position) {
     // Nothing from the model goes into a name.
-    const std::string name = fmt::format("kiln_{}_{}", position, step.explanation.implementation);
+    const std::string name = fmt::format("{}_{}_{}", options_.kernel_prefix, position, step.explanation.implementation);
     PassObserver observer;
     if (options_.dump_directory) {
       Dump dump(*options_.dump_directory / name);

@@ -32,6 +32,7 @@ struct CompileOptions {
   std::optional<LogOptions> log;
   /// Whether to compute each stage alone, by its plain definition, in its own layout. It needs a CPU target.
   bool is_reference = false;
+  std::string kernel_prefix = "kiln";  ///< Standalone code has its own, so that several can be linked together.
 };
 
 /// The CPU's kernels in forms that people and other tools read.

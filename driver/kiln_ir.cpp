@@ -12,6 +12,7 @@
 #include "graph/passes/insert_transfers.h"
 #include "ir/traversal.h"
 #include "passes/lower.h"
+#include "runner/files.h"
 
 namespace kiln::ir {
 namespace {
@@ -74,8 +75,12 @@ class Draft final : public Scheduler {
 
 Authored as_primitive(const Operator::Author& author, const Target& target) {
   const auto offer = [=](const Problem& problem) {
-    const auto realise = [=, inputs = problem.primitive.operands](const KnobValues& values) {
-      return Draft(author, inputs, target, values).realise();
+    const auto realise = [=, inputs = problem.primitive.operands](const KnobValues& values) -> OrRefusal<Realisation> {
+      try {
+        return Draft(author, inputs, target, values).realise();
+      } catch (const InternalError& error) {
+        return Refusal{error.what()};
+      }
     };
     return Offer{"its author's schedule", Draft(author, problem.primitive.operands, target).knobs(), realise};
   };
@@ -90,7 +95,7 @@ FusedModel as_model(const std::string& name, const std::vector<Tensor>& inputs, 
     throw InputError(refusal->reason, "change the schedule, or the first choice of a knob");
 
   GraphBuilder builder;
-  for (const Tensor& input : inputs) builder.add_input(input.name(), input);
+  for (const Tensor& each : inputs) builder.add_input(each.name(), each);
   builder.add_output("result", builder.add({.outputs = {draft.result()}}, {name, name}).front());
   FusedGraph fused{std::move(builder).finish()};
   fused.graph.nodes.back().primitive = {as_primitive(author, target), inputs};
@@ -104,9 +109,20 @@ FusedModel as_model(const std::string& name, const std::vector<Tensor>& inputs, 
   return {{std::move(fused)}, [](std::vector<Program> programs) { return std::move(programs.front()); }};
 } catch (const InputError& error) {
   throw error.within(name);
+} catch (const InternalError& error) {
+  // Here it is an author, and not a part of Kiln, that broke a rule of the IR.
+  throw InputError(fmt::format("{}: {}", name, error.what()),
+                   "operands need one type, so use `cast`; a loop that was split or fused is gone, so use the new "
+                   "ones; and only a stage from `reduce` has reduced axes");
 }
 
 }  // namespace
+
+Tensor input(std::string name, Type type, const std::vector<int64_t>& sizes) {
+  return placeholder(std::move(name), type, to_shape(sizes));
+}
+
+std::vector<int64_t> sizes_of(const Tensor& tensor) { return tensor.capacity(); }
 
 Index axes_of(const Tensor& stage) { return stage.stage().axes; }
 
@@ -114,26 +130,27 @@ Index reduced_axes_of(const Tensor& stage) { return stage.reduction().axes; }
 
 Operator::Operator(std::string name, std::vector<Tensor> inputs, Author author)
     : name_(std::move(name)), inputs_(std::move(inputs)), author_(std::move(author)) {
-  const auto is_usable = [&](const Tensor& input) {
-    return input.defined() && input.is_placeholder() && input.has_fixed_shape() && input.element_capacity() > 0 &&
-           input.name() != "result" && input.name() != "workspace";
+  const auto is_usable = [&](const Tensor& each) {
+    return each.defined() && each.is_placeholder() && each.has_fixed_shape() && each.element_capacity() > 0 &&
+           each.name() != "result" && each.name() != "workspace";
   };
-  const auto is_unique = [&](const Tensor& input) {
-    return std::ranges::count(inputs_, input.name(), &Tensor::name) == 1;
+  const auto is_unique = [&](const Tensor& each) {
+    return std::ranges::count(inputs_, each.name(), &Tensor::name) == 1;
   };
   if (inputs_.empty() || !std::ranges::all_of(inputs_, is_usable) || !std::ranges::all_of(inputs_, is_unique)) {
-    throw InputError(fmt::format("{}: its inputs are not one or more placeholders with elements", name_),
-                     "make each with `placeholder`, and a name of its own other than 'result' or 'workspace'");
+    throw InputError(fmt::format("{}: its inputs are not one or more tensors with elements", name_),
+                     "make each with `input`, and a name of its own other than 'result' or 'workspace'");
   }
 }
 
 void Operator::tune(const std::string& target, const std::filesystem::path& log, double seconds,
-                    const std::string& runner) const {
+                    const std::string& command) const {
   const Target chosen = cli::find_or_read_target(target);
   const FusedModel model = as_model(name_, inputs_, author_, chosen);
+  if (log.has_parent_path()) runner::make_directory(log.parent_path());
   const autotune::Budget budget(seconds);
   autotune::Progress progress(seconds, std::cerr, autotune::columns_of_standard_error());
-  autotune::RunnerPool pool({runner.empty() ? autotune::local_worker_command("kiln-run") : runner},
+  autotune::RunnerPool pool({command.empty() ? autotune::local_worker_command("kiln-run") : command},
                             {.api = chosen.gpu ? device_of(*chosen.gpu) : abi::Device::cpu,
                              .warn = [&](const std::string& line) { progress.note("warning: " + line); }});
   tuning::tune(model, name_, chosen, {.log = log, .tunes_layouts = false}, pool, budget, progress);
@@ -142,6 +159,7 @@ void Operator::tune(const std::string& target, const std::filesystem::path& log,
 void Operator::emit(const std::string& target, const std::filesystem::path& folder,
                     const std::filesystem::path& log) const {
   CompileOptions options{cli::find_or_read_target(target)};
+  options.kernel_prefix = name_;
   if (!log.empty()) options.log = {log};
   const Compilation compilation = compile_fused(as_model(name_, inputs_, author_, options.target), options);
   for (const std::string& note : compilation.notes) std::cerr << "note: " << note << '\n';

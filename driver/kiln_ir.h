@@ -18,9 +18,14 @@ namespace kiln::ir {
 using kiln::abs, kiln::cast, kiln::clamp, kiln::equal, kiln::max, kiln::min, kiln::select;
 using kiln::ceil, kiln::erf, kiln::exp, kiln::floor, kiln::fma, kiln::log, kiln::round, kiln::sqrt, kiln::tanh;
 using kiln::Combiner, kiln::Expr, kiln::Index, kiln::Shape, kiln::StageSchedule, kiln::Tensor, kiln::Term, kiln::Type;
-using kiln::compute, kiln::placeholder, kiln::reduce;
+using kiln::compute, kiln::reduce;
 using kiln::float32, kiln::float64, kiln::int16, kiln::int32, kiln::int64, kiln::int8, kiln::uint8;
 // NOLINTEND(misc-unused-using-decls)
+
+/// A tensor whose elements the caller passes, under this name.
+Tensor input(std::string name, Type type, const std::vector<int64_t>& sizes);
+
+std::vector<int64_t> sizes_of(const Tensor& tensor);
 
 /// The loops that a stage starts with: its own axes, and those of its reduction.
 Index axes_of(const Tensor& stage);
@@ -49,13 +54,13 @@ class Operator {
   /// It is called many times. Its result may not depend on the knobs, except by rounding.
   using Author = std::function<Tensor(const std::vector<Tensor>& inputs, Scheduler&)>;
 
-  /// The inputs are placeholders. Their names become those of the function's parameters.
+  /// The inputs come from `input`.
   Operator(std::string name, std::vector<Tensor> inputs, Author author);
 
-  /// Times values of the knobs, and appends to the log. `runner` is as for `kiln tune --runner`; by default it is the
+  /// Times values of the knobs, and appends to the log. `command` is as for `kiln tune --runner`; by default it is the
   /// `kiln-run` beside this program or on the path.
   void tune(const std::string& target, const std::filesystem::path& log, double seconds,
-            const std::string& runner = "") const;
+            const std::string& command = "") const;
 
   /// Writes what `kiln emit` would for a problem string, with the log's best knobs if there is a log.
   void emit(const std::string& target, const std::filesystem::path& folder,

@@ -135,7 +135,7 @@ problems::Floor floor_by_turns(const Contest& contest, const Routine& routine, d
 
 void compare(const std::string& problem, const Target& target) {
   Contest contest(problem, target);
-  const problems::Work& work = contest.statement().work();
+  const problems::Work work = contest.statement().work();
   const Routine peer = contest.in_openblas();
   std::map<std::string, Routine> own = {{"module", contest.in_module()}};
   if (contest.statement().settings().op() == "gemm" && work.flops < 1e6)

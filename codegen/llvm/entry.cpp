@@ -47,6 +47,9 @@ void emit_entry(llvm::Module& module, const CFunction& function, std::span<const
   for (const Kernel& kernel : kernels) module.getFunction(kernel.name)->eraseFromParent();
   llvm::Function& entry = declare_entry(module, function, target);
   Builder builder(entry);
+  llvm::LLVMContext& context = module.getContext();
+  module.getOrInsertNamedMetadata("llvm.ident")
+      ->addOperand(llvm::MDNode::get(context, llvm::MDString::get(context, function.comment)));
 
   std::vector<Value*> parameters;
   for (const CFunction::Parameter& parameter : function.parameters) {

@@ -19,7 +19,7 @@ namespace {
 
 using standalone::marker;
 
-constexpr std::string_view header_form = R"({marker}
+constexpr std::string_view header_form = R"(// {marker}
 #pragma once
 
 #include <kiln.h>
@@ -37,7 +37,7 @@ kiln_status load_{name}(const kiln_load_options* options, kiln_model** model);
 #endif
 )";
 
-constexpr std::string_view source_form = R"({marker}
+constexpr std::string_view source_form = R"(// {marker}
 #include "{name}_kiln.h"
 
 // The assembler looks in its working folder and then on the include path. The digest in the name keeps it from taking
@@ -133,7 +133,7 @@ std::string describe_ports(std::string_view kind, const std::vector<ModuleConten
 
 void require_replaceable(const std::filesystem::path& path) {
   std::string first_line;
-  if (!std::getline(std::ifstream(path), first_line) || first_line.starts_with(marker)) return;
+  if (!std::getline(std::ifstream(path), first_line) || first_line.starts_with(fmt::format("// {}", marker))) return;
   throw InputError(fmt::format("{} exists, and Kiln did not write it", path.string()),
                    "move it, or choose another --name or folder");
 }

@@ -84,6 +84,17 @@ void inspect_batch(const Arguments& arguments) {
 
 }  // namespace
 
+void refuse_to_overwrite(const Arguments& arguments, std::string_view option, const std::filesystem::path& written) {
+  const auto keep = [&](const std::filesystem::path& path, std::string_view role) {
+    if (std::error_code absent; std::filesystem::equivalent(path, written, absent))
+      throw UsageError(fmt::format("{}: {} is {}", option, written.string(), role), "name another file");
+  };
+  keep(arguments.model.path, "the model itself");
+  keep(arguments.model.log.path, "the log");
+  for (const runner::InputArgument& constant : arguments.model.constants) keep(constant.path, "an input");
+  for (const std::string& input : arguments.inputs.files) keep(runner::parse_input_argument(input).path, "an input");
+}
+
 void report_written(const std::filesystem::path& path, const std::string& detail) {
   std::cerr << fmt::format("wrote {}: {}\n", runner::printable(path.string()), detail);
 }
@@ -108,10 +119,7 @@ void compile_command(const Arguments& arguments) {
   }
   if (problems::is_problem(arguments.model.path)) note_run_time_keys(arguments.model);
   require_onnx(arguments.model);
-  if (std::error_code absent; std::filesystem::equivalent(arguments.model.path, arguments.output, absent)) {
-    throw UsageError(fmt::format("--output: {} is the model itself", arguments.output.string()),
-                     "name another file, such as model.kiln");
-  }
+  refuse_to_overwrite(arguments, "--output", arguments.output);
   CompileOptions options = compile_options(arguments.model);
   options.import.drops_frozen_inputs = true;
   read_onnx_inputs(arguments.model, arguments.inputs, options);
@@ -135,6 +143,7 @@ void run_command(const Arguments& arguments) {
 }
 
 void bench_command(const Arguments& arguments) {
+  refuse_to_overwrite(arguments, "--report", arguments.bench.report);
   auto [model, inputs] = load(arguments.model, arguments.inputs);
   const runner::BenchResult result = model->time(
       match_inputs(model->plan().inputs, std::move(inputs), runner::MissingInputs::synthesize), arguments.bench);

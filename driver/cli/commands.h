@@ -31,6 +31,8 @@ void bench_command(const Arguments& arguments);
 void inspect_command(const Arguments& arguments);
 void emit_command(const Arguments& arguments);
 
+/// Throws `UsageError` if the option names a file that the command reads.
+void refuse_to_overwrite(const Arguments& arguments, std::string_view option, const std::filesystem::path& written);
 void report_written(const std::filesystem::path& path, const std::string& detail);
 void print_top(const runtime::Plan& plan, const std::vector<runner::Tensor>& outputs, int64_t count);
 

@@ -1,11 +1,12 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "driver/cli/problem_commands.h"
-#include "driver/cli/usage_error.h"
+#include "driver/inputs/conversion.h"
 #include "driver/module_writer.h"
 #include "driver/problems/efficiency.h"
 #include "runner/files.h"
@@ -36,6 +37,13 @@ Timing time_kernels(Runnable& model, std::vector<runner::GivenTensor> given, run
     timing.kernel_ms += plan.steps[step].kind == abi::StepKind::launch ? timing.result.profile->step_ms[step] : 0;
   if (!shows_profile) timing.result.profile.reset();
   return timing;
+}
+
+std::optional<double> given_beta(const ModelArgument& problem, const std::vector<runner::GivenTensor>& inputs) {
+  std::map<std::string, Array> values = compile_options(problem).import.constants;
+  if (const auto input = std::ranges::find(inputs, "beta", &runner::GivenTensor::name); input != inputs.end())
+    values["beta"] = to_array(input->tensor);
+  return values["beta"].size() == 1 ? std::optional(values["beta"].reals()[0]) : std::nullopt;
 }
 
 /// For the device and the threads that `result` was taken on.
@@ -77,8 +85,7 @@ std::string describe_place(const runner::BenchResult& result) {
 
 void bench_problems(const Arguments& arguments) {
   const runner::BenchOptions& options = arguments.bench;
-  if (std::error_code absent; std::filesystem::equivalent(arguments.model.path, options.report, absent))
-    throw UsageError("--report would overwrite the problems", "name another file, such as efficiency.html");
+  refuse_to_overwrite(arguments, "--report", options.report);
 
   std::map<std::pair<bool, int64_t>, problems::Roofline> rooflines;  // By whether a GPU ran it, and the type's size.
   std::vector<problems::Efficiency> all;
@@ -87,11 +94,11 @@ void bench_problems(const Arguments& arguments) {
   for (const ModelArgument& problem : each_problem(arguments.model)) {
     const problems::Statement statement(problem.path.string());
     auto [model, inputs] = load(problem, arguments.inputs, runner::MissingInputs::synthesize);
+    const problems::Work work = statement.work(given_beta(problem, inputs));
     const auto [result, ms] = time_kernels(*model, std::move(inputs), options);
-    const std::pair key(result.gpu.has_value(), statement.work().type.bytes());
+    const std::pair key(result.gpu.has_value(), work.type.bytes());
     problems::Roofline& roofline = rooflines.try_emplace(key, make_roofline(arguments, problem, result)).first->second;
-    all.push_back({problem.path.string(), statement.settings().variant(), statement.work(),
-                   roofline.floor_of(statement.work()), ms});
+    all.push_back({problem.path.string(), statement.settings().variant(), work, roofline.floor_of(work), ms});
     list.push_back(to_json(all.back(), result, model->plan()));
     if (place.empty() || result.gpu) place = describe_place(result);
     if (!options.profile || options.json) continue;

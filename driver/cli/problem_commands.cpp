@@ -7,7 +7,7 @@
 
 #include "driver/cli/application_folder.h"
 #include "driver/cli/usage_error.h"
-#include "driver/problems/problem_string.h"
+#include "driver/problems/statement.h"
 #include "driver/standalone/standalone.h"
 #include "runner/files.h"
 #include "runner/npy.h"
@@ -21,7 +21,10 @@ bool names_problems(const ModelArgument& model) {
 
 std::vector<ModelArgument> each_problem(const ModelArgument& model) {
   std::vector<ModelArgument> models;
-  for (const std::string& problem : problems::expand(model.path)) models.emplace_back(model).path = problem;
+  for (const std::string& problem : problems::expand(model.path)) {
+    const problems::Statement checked(problem);  // So that a fault in the last one shows before any time is spent.
+    models.emplace_back(model).path = problem;
+  }
   return models;
 }
 
@@ -75,7 +78,8 @@ void emit_problems(const Arguments& arguments) {
     }
     note_run_time_keys(problem);
     problem.threads = 1;
-    const CompileOptions options = compile_options(problem);
+    CompileOptions options = compile_options(problem);
+    options.kernel_prefix = name;
     const std::vector<std::string> files = standalone::write_files(
         compile_with_notes(problem.path, options), {name, problem.path.string(), options.target}, arguments.output);
     report_written(arguments.output, runner::join(files, ", "));

@@ -8,7 +8,7 @@ namespace kiln::cli {
 /// Whether the model is any of those.
 bool names_problems(const ModelArgument& model);
 
-/// The model, with each of its problems in turn as its path.
+/// The model, with each of its problems in turn as its path. Throws `InputError` if any is invalid.
 std::vector<ModelArgument> each_problem(const ModelArgument& model);
 
 /// For example "gemm_m64_n128", which suits a file and C. `start` replaces the operator's name unless it is empty.

@@ -194,9 +194,8 @@ void verify_command(const VerifyArguments& arguments, std::ostream& out) {
   for (const ModelArgument& problem : all) {
     one.model = problem;
     out << problem.path.string() << '\n';
-    Verifier verifier(one);
     try {
-      verifier.run(out);
+      Verifier(one).run(out);
     } catch (const InputError& error) {
       std::cerr << "error: " << runner::printable_lines(error.what()) << '\n';
       failed.push_back(problem.path.string());

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "ops/blas/blas.h"
@@ -141,6 +142,8 @@ void conv(Statement& s) {
 }
 
 void sort(Statement& s) {
+  if (s["segments"] > std::max<int64_t>(s["n"], 1))
+    throw InputError("there are more segments than elements", "n counts the elements of all segments together");
   const Tensor offsets = compute({s["segments"] + 1}, [&](const Index& i) { return i[0] * s["n"] / s["segments"]; });
   const Direction direction = s.settings().is("order", "ascending") ? Direction::ascending : Direction::descending;
   s.output("positions", argsort(s.input("x", {s["n"]}), offsets, direction));
@@ -156,7 +159,7 @@ void nms(Statement& s) {
   if (overlap < 0 || overlap > 1) throw InputError(fmt::format("iou is {}", overlap), "give a fraction from 0 to 1");
   // As from a detector: boxes of about half of the picture, which often overlap, and few high scores.
   const auto corners = [](int64_t position, double noise) { return (position % 4 < 2 ? 0.25 : 0.75) + noise / 4; };
-  const auto rare = [](int64_t, double noise) { return std::pow(std::abs(noise), 128); };
+  const auto rare = [](int64_t, double noise) { return std::pow(std::abs(noise), 128) + (noise + 1) / 1e4; };
   const Tensor boxes = s.input("boxes", {s["batch"], s["boxes"], 4}, {corners});
   const Tensor scores = s.input("scores", {s["batch"], s["classes"], s["boxes"]}, {rare});
   s.output("selected", suppress_non_maxima({.boxes = boxes,
@@ -196,8 +199,8 @@ std::vector<Entry> make_catalogue() {
       {"argsort", {n, positive("segments", "1"), choice("order", {"ascending", "descending"}), any_dtype}, sort},
       {"scan", {n, choice("exclusive", {"0", "1"}), choice("reverse", {"0", "1"}), any_dtype}, scan},
       {"nms",
-       {size("boxes"), size("classes", "1"), size("batch", "1"), size("limit", "100"), real("iou", "0.5"),
-        real("score", "0.25")},
+       {positive("boxes"), positive("classes", "1"), positive("batch", "1"), positive("limit", "100"),
+        real("iou", "0.5"), real("score", "0.25")},
        nms},
   };
 }

@@ -38,6 +38,12 @@ Statement::Statement(const std::string& problem, const ImportOptions& options)
   graph_ = std::move(builder_).finish();
 }
 
+Work Statement::work(std::optional<double> beta) const {
+  Work work = work_;
+  if (traits_.contains("beta") && beta.value_or(settings_.real("beta")) == 0) work.read_bytes -= work.written_bytes;
+  return work;
+}
+
 Array Statement::make_up(const Port& input) const {
   const Type type = input.value.type();
   const auto& shape_noise = traits_.at(input.name).make_up;
@@ -96,7 +102,6 @@ void Statement::update(const std::string& name, const Tensor& result) {
   const auto input = std::ranges::find(inputs_, name);
   add_output(name, result, input == inputs_.end() ? std::nullopt : std::optional<size_t>(input - inputs_.begin()));
   work_.written_bytes = bytes_used(name, result);
-  if (traits_.contains("beta") && settings_.real("beta") == 0) work_.read_bytes -= work_.written_bytes;
 }
 
 void Statement::count_flops(const Integers& factors) {

@@ -32,7 +32,8 @@ class Statement {
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] const Graph& graph() const { return graph_; }
-  [[nodiscard]] const Work& work() const { return work_; }
+  /// By default, for the beta of its key.
+  [[nodiscard]] Work work(std::optional<double> beta = std::nullopt) const;
 
   /// The same values on every call. A scalar has its key's.
   [[nodiscard]] Array make_up(const Port& input) const;

@@ -9,7 +9,9 @@
 namespace kiln::standalone {
 namespace {
 
-constexpr std::string_view header_form = R"(#include <stdint.h>
+constexpr std::string_view header_form = R"(#pragma once
+
+#include <stdint.h>
 
 #define {workspace} {workspace_bytes}
 
@@ -89,6 +91,7 @@ Files cpu_files(const Compilation& compilation, const Request& request) {
   Signature signature(contents);
   CFunction& function = signature.function;
   function.name = request.name;
+  function.comment = marker;
   function.constants = contents.constants;
   function.arena_bytes = contents.arena_bytes;
   for (const ModuleContents::Step& step : contents.steps) {
@@ -107,7 +110,7 @@ Files cpu_files(const Compilation& compilation, const Request& request) {
                   fmt::arg("workspace_bytes", code.workspace_bytes),
                   fmt::arg("features", fmt::join(request.target.features, " ")), fmt::arg("legend", signature.legend),
                   fmt::arg("name", request.name), fmt::arg("declarations", fmt::join(signature.declarations, ", ")));
-  return {{".h", header},
+  return {{".h", heading(request) + header},
           {".o", {reinterpret_cast<const char*>(code.object.data()), code.object.size()}},
           {".s", code.assembly}};
 }

@@ -10,20 +10,29 @@ namespace {
 using Operand = ModuleContents::Operand;
 using Step = ModuleContents::Step;
 
-constexpr std::string_view header_form = R"(#include <stddef.h>
+constexpr std::string_view header_form = R"(#pragma once
+
+#include <stddef.h>
+
+#ifndef KILN_LAUNCH_DEFINED
+#define KILN_LAUNCH_DEFINED
+typedef struct kiln_launch {{
+  const char* kernel;
+  size_t groups;
+  size_t threads;  // In each group.
+  size_t operand_count;
+  const size_t* operand_offsets;
+}} kiln_launch;
+#endif
 
 // Everything lies in one buffer on the device, at these offsets in bytes. Arrays are dense and row-major. A run may
 // overwrite its inputs, so each run copies them in, makes the launches in order, and copies the output out.
 #define {memory} {memory_bytes}
 {places}
 // A launch has one dimension. {arguments}
-static const struct {{
-  const char* kernel;
-  size_t groups;
-  size_t threads;  // In each group.
-  size_t operand_count;
-  size_t operand_offsets[{most_operands}];
-}} {name}_launches[] = {{
+#define {count} {launch_count}
+static const size_t {name}_operand_offsets[] = {{{offsets}}};
+static const kiln_launch {name}_launches[] = {{
 {launches}}};
 )";
 
@@ -45,23 +54,23 @@ class HeaderWriter {
     for (uint32_t index = 0; index < contents_.outputs.size(); ++index) add_places(index);
     if (!constants_.empty()) add_constants();
 
-    std::string launches;
-    size_t most_operands = 0;
+    std::vector<std::string> launches;
+    std::vector<uint64_t> offsets;
     for (const Step& step : contents_.steps) {
       if (step.kind == abi::StepKind::copy) continue;
       if (step.device == abi::Device::cpu) throw not_all_on_gpu();
-      std::vector<uint64_t> offsets(step.operands.size());
-      std::ranges::transform(step.operands, offsets.begin(), [&](const Operand& each) { return offset_of(each); });
-      launches += fmt::format("    {{\"{}\", {}, {}, {}, {{{}}}}},\n", step.symbol, step.tasks, step.threads,
-                              offsets.size(), fmt::join(offsets, ", "));
-      most_operands = std::max(most_operands, offsets.size());
+      launches.push_back(fmt::format("    {{\"{}\", {}, {}, {}, {}_operand_offsets + {}}},\n", step.symbol, step.tasks,
+                                     step.threads, step.operands.size(), request_.name, offsets.size()));
+      for (const Operand& operand : step.operands) offsets.push_back(offset_of(operand));
     }
     if (launches.empty()) throw not_all_on_gpu();
     return fmt::format(
         header_form, fmt::arg("memory", macro_name({request_.name, "memory_bytes"})),
         fmt::arg("memory_bytes", constants_start() + constants_.size()), fmt::arg("places", places_),
         fmt::arg("arguments", contents_.gpu.device == abi::Device::cuda ? cuda_arguments : opencl_arguments),
-        fmt::arg("most_operands", most_operands), fmt::arg("name", request_.name), fmt::arg("launches", launches));
+        fmt::arg("count", macro_name({request_.name, "launch_count"})), fmt::arg("launch_count", launches.size()),
+        fmt::arg("offsets", fmt::join(offsets, ", ")), fmt::arg("name", request_.name),
+        fmt::arg("launches", fmt::join(launches, "")));
   }
 
  private:
@@ -79,13 +88,15 @@ class HeaderWriter {
 
   /// Where the last copy down takes a place in the host's memory from.
   [[nodiscard]] uint64_t source_of(const Operand& place) const {
-    for (auto step = contents_.steps.rbegin(); step != contents_.steps.rend(); ++step) {
-      if (step->kind != abi::StepKind::copy || step->operands[1].space != abi::Space::gpu_arena) continue;
-      const Operand& to = step->operands[0];
-      if (to.space == place.space && to.index == place.index && place.offset - to.offset < step->bytes)
-        return step->operands[1].offset + place.offset - to.offset;
+    std::optional<uint64_t> source;
+    for (const Step& step : contents_.steps) {
+      if (step.kind != abi::StepKind::copy || step.operands[1].space != abi::Space::gpu_arena) continue;
+      const Operand& to = step.operands[0];
+      if (to.space == place.space && to.index == place.index && place.offset - to.offset < step.bytes)
+        source = step.operands[1].offset + place.offset - to.offset;
     }
-    throw not_all_on_gpu();
+    if (!source) throw not_all_on_gpu();
+    return *source;
   }
 
   void add_place(std::vector<std::string> words, uint64_t offset, const std::string& meaning) {
@@ -127,8 +138,9 @@ class HeaderWriter {
 }  // namespace
 
 Files gpu_files(const ModuleContents& contents, const Request& request) {
-  return {{".h", HeaderWriter(contents, request).write()},
-          {contents.gpu.device == abi::Device::cuda ? ".cu" : ".cl", contents.gpu.source}};
+  const bool is_cuda = contents.gpu.device == abi::Device::cuda;
+  return {{is_cuda ? "_cuda.h" : "_opencl.h", heading(request) + HeaderWriter(contents, request).write()},
+          {is_cuda ? ".cu" : ".cl", heading(request) + contents.gpu.source}};
 }
 
 }  // namespace kiln::standalone

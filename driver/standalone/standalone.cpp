@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "runner/files.h"
 #include "runtime/port.h"
@@ -18,27 +17,27 @@ void require_identifier(const std::string& name) {
                    "use letters, digits and underscores, and do not start with a digit");
 }
 
+void require_replaceable(const std::filesystem::path& path) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return;
+  const std::vector<std::byte> bytes = runner::read_file(path);
+  if (!std::ranges::search(bytes, std::as_bytes(std::span(marker))).empty()) return;
+  throw InputError(fmt::format("{} exists, and Kiln did not write it", path.string()),
+                   "move it, or choose another name or folder");
+}
+
 }  // namespace
+
+std::string heading(const Request& request) { return fmt::format("// {}\n//\n// {}\n", marker, request.title); }
 
 std::vector<std::string> write_files(const Compilation& compilation, const Request& request,
                                      const std::filesystem::path& folder) {
   require_identifier(request.name);
   for (const ModuleContents::Port& input : compilation.contents.inputs) require_identifier(input.name);
-  Files files = request.target.gpu ? gpu_files(compilation.contents, request) : cpu_files(compilation, request);
-  files[".h"].insert(0, fmt::format("{}\n//\n// {}\n#pragma once\n\n", marker, request.title));
-
-  std::string first_line;
-  std::getline(std::ifstream(folder / (request.name + ".h")), first_line);
+  const Files files = request.target.gpu ? gpu_files(compilation.contents, request) : cpu_files(compilation, request);
   std::vector<std::string> names;
-  for (const auto& [extension, text] : files) {
-    const std::filesystem::path path = folder / names.emplace_back(request.name + extension);
-    if (std::error_code ignored; first_line != marker && std::filesystem::exists(path, ignored)) {
-      throw InputError(fmt::format("{} exists, without a header from Kiln", path.string()),
-                       "move it, or choose another name or folder");
-    }
-  }
+  for (const auto& [ending, text] : files) require_replaceable(folder / names.emplace_back(request.name + ending));
   runner::make_directory(folder);
-  for (const auto& [extension, text] : files) runner::write_file(folder / (request.name + extension), text);
+  for (const auto& [ending, text] : files) runner::write_file(folder / (request.name + ending), text);
   return names;
 }
 

@@ -46,7 +46,7 @@ Tensor blur(const std::vector<Tensor>& inputs, Scheduler& s) {
 
 int main(int argc, char** argv) try {
   const std::filesystem::path folder = argc > 1 ? argv[1] : ".";
-  const Operator op("blur", {placeholder("image", float32, {height + taps - 1, width + taps - 1})}, blur);
+  const Operator op("blur", {input("image", float32, {height + taps - 1, width + taps - 1})}, blur);
   for (const char* target : {"host", "opencl"}) {
     op.tune(target, folder / "blur.jsonl", argc > 2 ? std::stod(argv[2]) : 20);
     op.emit(target, folder / target, folder / "blur.jsonl");

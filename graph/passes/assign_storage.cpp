@@ -47,6 +47,9 @@ void elide_copies(const Graph& graph, const Layouts& layouts, std::vector<Group>
       const Tensor source = root.definition.stage().value.tensor();
       const bool is_free_to_move = uses.producer(source) && !places.has(source) && !pinned.contains(source);
       const Tensor owner = places.of(root.value).owner;
+      // The source's kernels might overwrite an input that they have yet to read.
+      const auto is_update = [&](const Port& output) { return output.updated_input && output.value == owner; };
+      if (std::ranges::any_of(graph.outputs, is_update)) continue;
       if (!is_free_to_move || layouts.of(source).is_blocked() != layouts.of(owner).is_blocked()) continue;
       if (!is_known_early(places.of(root.value), source, layouts)) continue;
       const bool fills_owner = source.shape() == owner.shape() && layouts.of(source) == layouts.of(owner);

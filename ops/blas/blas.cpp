@@ -17,7 +17,7 @@ struct SquareScales {
   double down;       ///< For those of a sum that overflows.
 };
 
-constexpr SquareScales single_scales{0x1p-62, 0x1p70, 0x1p-90};
+constexpr SquareScales single_scales{0x1p-62, 0x1p86, 0x1p-90};
 constexpr SquareScales double_scales{0x1p-900, 0x1p600, 0x1p-600};
 
 }  // namespace

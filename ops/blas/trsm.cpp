@@ -49,7 +49,7 @@ Tensor solve(Call& call, const TriangularSystem& system, const Tensor& a, const 
 Tensor trsm(Call& call, const TriangularSystem& system, const Expr& alpha, const Tensor& a, const Tensor& b) {
   if (b.element_capacity() == 0) return b;
   const Tensor unscaled = solve(call, system, a, b);
-  // Scaling last also keeps the solver from writing where it has yet to read, when X replaces b.
+  // X can replace b only once all of b has been read, so scaling goes with that last pass.
   return compute(b.shape(), [&](const Index& i) { return select(equal(alpha, 0), 0, alpha * unscaled[i]); });
 }
 

@@ -9,7 +9,7 @@ set_target_properties(detect PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/blur blur)
 kiln_test_on_device(blur pocl ${CMAKE_CURRENT_SOURCE_DIR}/blur.sh)
 
-foreach(name aarch64 documented installed problems stored)
+foreach(name aarch64 documented installed problem_commands stored)
   add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT KILN_BUILD=${PROJECT_BINARY_DIR})
 endforeach()

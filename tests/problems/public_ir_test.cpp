@@ -26,7 +26,7 @@ class PublicIr : public testing::Test {
     return reduce(Combiner::sum, {2}, {3}, [&](const Index& i, const Index& r) { return Term{matrix[{i[0], r[0]}]}; });
   }
 
-  const Tensor x = placeholder("x", float32, {2, 3});
+  const Tensor x = input("x", float32, {2, 3});
   fixture::TemporaryDirectory folder;
 };
 
@@ -34,15 +34,15 @@ TEST_F(PublicIr, EmitsAFunctionOfSeveralReductions) {
   const auto author = [](const std::vector<Tensor>& inputs, Scheduler& s) {
     const Tensor sums = row_sums(inputs[0]);
     const Tensor largest = reduce(Combiner::max, {}, {2}, [&](const Index&, const Index& r) { return Term{sums[r]}; });
-    const Tensor result = compute({2}, [&](const Index& i) { return sums[i] - largest[{}] * inputs[1][{}]; });
+    const Tensor result =
+        compute({sizes_of(sums)[0]}, [&](const Index& i) { return sums[i] - largest[{}] * inputs[1][{}]; });
     const Expr once = s[result].fuse({});
     s[sums].compute_at(result, once);
     s[largest].compute_at(result, once);
     s[sums].split(reduced_axes_of(sums)[0], s.knob("step", {2, 1}));
     return result;
   };
-  Operator("gaps", {x, placeholder("factor", float32, {}), placeholder("unused", int8, {1})}, author)
-      .emit("host", folder.path());
+  Operator("gaps", {x, input("factor", float32, {}), input("unused", int8, {1})}, author).emit("host", folder.path());
 
   const std::vector<std::byte> header = runner::read_file(folder.path() / "gaps.h");
   EXPECT_THAT(
@@ -67,7 +67,7 @@ TEST_F(PublicIr, NamesAnAuthorsMistakes) {
   EXPECT_THAT(complaint([](const Inputs& in, Scheduler&) { return row_sums(in[0]); }), HasSubstr("not from `compute`"));
   EXPECT_THAT(complaint([&](const Inputs& in, Scheduler&) { return copy(row_sums(in[0])); }),
               HasSubstr("not computed at a loop"));
-  EXPECT_THAT(complaint([&](const Inputs&, Scheduler&) { return copy(placeholder("y", float32, {1})); }),
+  EXPECT_THAT(complaint([&](const Inputs&, Scheduler&) { return copy(input("y", float32, {1})); }),
               HasSubstr("reads 'y', which it was not given"));
   EXPECT_THAT(complaint([&](const Inputs& in, Scheduler& s) {
                 Tensor result = copy(in[0]);
@@ -80,6 +80,13 @@ TEST_F(PublicIr, NamesAnAuthorsMistakes) {
                 return copy(in[0]);
               }),
               HasSubstr("the knob 'size'"));
+  EXPECT_THAT(complaint([&](const Inputs& in, Scheduler& s) {
+                Tensor result = copy(in[0]);
+                s[result].split(axes_of(result)[1], 2);
+                s[result].unroll(axes_of(result)[1]);
+                return result;
+              }),
+              testing::ContainsRegex("op: i1 is not a loop.*use the new ones"));
   EXPECT_THROW(Operator("op", {x, x}, nullptr), std::exception);
 }
 

@@ -5,6 +5,7 @@
 #include "host/conv.h"
 #include "host/gemm.h"
 #include "host/nms.h"
+#include "host/nrm2.h"
 
 static int failures = 0;
 
@@ -76,7 +77,18 @@ static void check_nms(void) {
   for (int i = 0; i < 9; ++i) expect(selected[i] == expected[i], "nms");
 }
 
+// Only an emitted function sees denormals.
+static void check_nrm2(void) {
+  const float x[] = {3 * 0x1p-149f, 4 * 0x1p-149f};
+  float norm = 0;
+  char* workspace = make_workspace(NRM2_WORKSPACE_BYTES);
+  nrm2(x, &norm, workspace + 1);
+  free_workspace(workspace, NRM2_WORKSPACE_BYTES);
+  expect(norm == 5 * 0x1p-149f, "nrm2");
+}
+
 int main(void) {
+  check_nrm2();
   check_gemm();
   check_conv();
   check_nms();

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "opencl/argsort.h"
-#include "opencl/gemm.h"
-#include "opencl/nms.h"
+#include "opencl/argsort_opencl.h"
+#include "opencl/gemm_opencl.h"
+#include "opencl/nms_opencl.h"
 
 static cl_device_id device;
 static cl_context context;
@@ -42,20 +42,17 @@ static void copy_out(size_t offset, void* data, size_t bytes) {
   expect(clEnqueueReadBuffer(queue, memory, CL_TRUE, offset, bytes, data, 0, NULL, NULL) == CL_SUCCESS, "an output");
 }
 
-static void launch(const char* name, size_t groups, size_t threads, size_t operands, const size_t* offsets) {
-  cl_kernel kernel = clCreateKernel(program, name, NULL);
-  for (cl_uint i = 0; i < operands; ++i) {
-    const cl_uint offset = (cl_uint)(offsets[i] / 64);
+static void launch(const kiln_launch* step) {
+  cl_kernel kernel = clCreateKernel(program, step->kernel, NULL);
+  for (cl_uint i = 0; i < step->operand_count; ++i) {
+    const cl_uint offset = (cl_uint)(step->operand_offsets[i] / 64);
     clSetKernelArg(kernel, 2 * i, sizeof(cl_mem), (const void*)&memory);
     clSetKernelArg(kernel, 2 * i + 1, sizeof offset, &offset);
   }
-  const size_t all = groups * threads;
-  expect(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &all, &threads, 0, NULL, NULL) == CL_SUCCESS, name);
+  const size_t all = step->groups * step->threads;
+  const cl_int status = clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &all, &step->threads, 0, NULL, NULL);
+  expect(status == CL_SUCCESS, step->kernel);
 }
-
-#define LAUNCH_ALL(list)                                        \
-  for (size_t i = 0; i < sizeof(list) / sizeof((list)[0]); ++i) \
-  launch((list)[i].kernel, (list)[i].groups, (list)[i].threads, (list)[i].operand_count, (list)[i].operand_offsets)
 
 static void check_gemm(void) {
   const float factors[] = {2, -1};
@@ -68,7 +65,7 @@ static void check_gemm(void) {
   copy_in(GEMM_INPUT_A, a, sizeof a);
   copy_in(GEMM_INPUT_B, b, sizeof b);
   copy_in(GEMM_INPUT_C, c, sizeof c);
-  LAUNCH_ALL(gemm_launches);
+  for (size_t i = 0; i < GEMM_LAUNCH_COUNT; ++i) launch(&gemm_launches[i]);
   copy_out(GEMM_OUTPUT_C, c, sizeof c);
   expect(c[0] == 37 && c[1] == 42 && c[2] == 83 && c[3] == 96, "gemm");
 }
@@ -80,7 +77,7 @@ static void check_argsort(void) {
   start("opencl/argsort.cl", ARGSORT_MEMORY_BYTES);
   copy_in(ARGSORT_CONSTANTS, argsort_constants, sizeof argsort_constants);
   copy_in(ARGSORT_INPUT_X, x, sizeof x);
-  LAUNCH_ALL(argsort_launches);
+  for (size_t i = 0; i < ARGSORT_LAUNCH_COUNT; ++i) launch(&argsort_launches[i]);
   copy_out(ARGSORT_OUTPUT_POSITIONS, positions, sizeof positions);
   for (int i = 0; i < 6; ++i) expect(positions[i] == expected[i], "argsort");
 }
@@ -93,7 +90,7 @@ static void check_nms(void) {
   start("opencl/nms.cl", NMS_MEMORY_BYTES);
   copy_in(NMS_INPUT_BOXES, boxes, sizeof boxes);
   copy_in(NMS_INPUT_SCORES, scores, sizeof scores);
-  LAUNCH_ALL(nms_launches);
+  for (size_t i = 0; i < NMS_LAUNCH_COUNT; ++i) launch(&nms_launches[i]);
   copy_out(NMS_OUTPUT_SELECTED_SIZE0, &count, sizeof count);
   copy_out(NMS_OUTPUT_SELECTED, selected, sizeof selected);
   expect(count == 2 && selected[2] == 1 && selected[5] == 2, "nms");
