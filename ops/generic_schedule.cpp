@@ -69,8 +69,12 @@ class GenericScheduler {
     nest_.fuse_contiguous_loops();
     if (nest_.loops.empty()) return;
     const Expr vectorized = cheapest_loop([&](const Expr& loop) { return cost(nest_.work, loop, lanes_); });
-    const auto [vector, lane] = stage().split(vectorized, lanes_);
-    stage().vectorize(lane);
+    // In a long loop that hardly computes, counting would be a large part of the work.
+    const bool is_stream = iterations(vectorized) >= 256 * lanes_ && computation_.output.has_fixed_shape() &&
+                           cost(nest_.work, vectorized, lanes_) * static_cast<double>(lanes_) < 12;
+    const auto [vector, element] = stage().split(vectorized, lanes_ * (is_stream ? independent_vectors : 1));
+    const Index innermost = is_stream ? split_into_vectors(stage(), element, lanes_) : Index{element};
+    stage().vectorize(innermost.back());
     std::ranges::replace(nest_.loops, vectorized, vector);
 
     // In a transposition, the loop along which the strided side is contiguous goes just outside the lanes,
@@ -83,7 +87,7 @@ class GenericScheduler {
     std::ranges::stable_partition(nest_.loops, std::not_fn(is_contiguous_across));
     const double operations =
         cost(nest_.work, vectorized, lanes_) * static_cast<double>(computation_.output.element_capacity());
-    arrange(operations, vector, {lane});
+    arrange(operations, vector, innermost);
   }
 
   void schedule_reduction() {

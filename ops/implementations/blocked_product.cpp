@@ -155,7 +155,7 @@ class Stages {
 
     Attachment packing{output, strips.outer};
     Attachment site{output, panels.inner};
-    // Where the tile lies in the product, and its number among the panels that its strip passes.
+    // Where the tile's sum starts in the left operand.
     Index corner = {tiles.strip * kernel_.rows, 0};
     if (chunks_ > 1) {
       const Tiles inner = schedule_chunks(schedule[total_], packing);
@@ -163,14 +163,15 @@ class Stages {
       site = {total_, inner.panel};
       corner = {(strips.outer * kernel_.row_block + inner.strip) * kernel_.rows, packing.loop * chunk_depth_};
     }
-    if (blocking_.packs_right) schedule_panels(schedule, packing);
+    if (blocking_.packs_right)
+      schedule_panels(schedule, packing, batch, {corner[1], panels.outer * kernel_.column_block * kernel_.width()});
 
     StageSchedule& tile = schedule[tile_];
     tile.compute_at(site.consumer, site.loop);
     const Index steps = schedule_register_tile(tile, tile_, kernel_, kernel_.prefetch ? line_ : 1);
     if (!kernel_.prefetch) return;
     prefetch_next_strip(tile, steps.front(), axes, corner, site.loop);
-    if (chunks_ == 1) prefetch_results(tile, tile_.stage().axes[0], output, {corner[0], tiles.panel * kernel_.width()});
+    if (chunks_ == 1) prefetch_results(tile, steps.front(), output, {corner[0], tiles.panel * kernel_.width()});
   }
 
   Tiles schedule_chunks(StageSchedule& stage, const Attachment& task) const {
@@ -184,13 +185,19 @@ class Stages {
     return tiles;
   }
 
-  /// A copy follows its source's order, because that is what comes from far away.
-  void schedule_panels(Schedule& schedule, const Attachment& site) const {
+  /// A copy follows its source's order, because that is what comes from far away. `corner` is where it starts.
+  void schedule_panels(Schedule& schedule, const Attachment& site, const Index& batch, const Index& corner) const {
     StageSchedule& stage = schedule[panels_];
     stage.compute_at(site.consumer, site.loop);
     stage.store_as(panels_.stage().axes);
     const Index at = tail(panels_.stage().axes, panels_.rank() - 3);
     if (!transposition_) {
+      // The hardware does not see a stream in short pieces of rows.
+      constexpr int64_t rows_ahead = 16;
+      for (int64_t column = 0; kernel_.prefetch && column < kernel_.width(); column += line_) {
+        const Index ahead = {corner[0] + at[1] + rows_ahead, corner[1] + at[0] * kernel_.width() + column};
+        stage.prefetch(at[0], {right_, join(batch, ahead)});
+      }
       stage.peel(at[0]);
       stage.reorder(join({at[1], at[0]}, split_into_vectors(stage, at[2], kernel_.lanes)));
       return;
@@ -228,13 +235,11 @@ class Stages {
     }
   }
 
-  /// They have the whole sum's time to arrive.
-  void prefetch_results(StageSchedule& stage, const Expr& site, const Tensor& output, const Index& corner) const {
-    const Index batch = all_but(output.stage().axes, 2);
-    for (int64_t row = 0; row < kernel_.rows; ++row) {
-      for (int64_t column = 0; column < kernel_.width(); column += line_)
-        stage.prefetch(site, {output, join(batch, {corner[0] + row, corner[1] + column}), CacheLevel::l2});
-    }
+  /// A row at a time, early in the sum. All at once, they would hold up the loads of the operands.
+  void prefetch_results(StageSchedule& stage, const Expr& run, const Tensor& output, const Index& corner) const {
+    const Index row = join(all_but(output.stage().axes, 2), {corner[0] + min(run, kernel_.rows - 1)});
+    for (int64_t column = 0; column < kernel_.width(); column += line_)
+      stage.prefetch(run, {output, join(row, {corner[1] + column}), CacheLevel::l2});
   }
 
   Tensor left_;

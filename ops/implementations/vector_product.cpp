@@ -10,7 +10,8 @@
 namespace kiln {
 namespace {
 
-/// Runs of the matrix that are read side by side. More would not bring memory in faster.
+/// The matrix is cut into runs of whole rows, which are read side by side. Each is then one stream for the hardware's
+/// prefetcher to follow, which neighbouring rows would not be.
 constexpr int64_t most_runs = 8;
 constexpr int64_t standard_runs = 4;
 
@@ -20,45 +21,59 @@ struct Setting {
   bool is_parallel = false;
 };
 
-/// Splits the output's columns into tasks, and returns the loops over the tasks and within one.
-StageSchedule::Parts split_into_tasks(StageSchedule& stage, const Tensor& output, int64_t columns, bool is_parallel) {
-  const Index& axes = output.stage().axes;
-  const StageSchedule::Parts parts = stage.split(axes.back(), columns);
-  if (!is_parallel) return parts;
-  for (const Expr& loop : with(axes, axes.size() - 1, parts.outer)) stage.parallel(loop);
-  return parts;
+/// The product's term for one of its elements.
+Expr term_of(const Tensor& product, const Index& element, const Expr& depth) {
+  const Index axes = join(product.stage().axes, product.reduction().axes);
+  return substitute(product.stage().value, pair_up(axes, join(element, {depth})));
+}
+
+/// `loop` takes the place of the output's columns.
+void make_tasks(StageSchedule& stage, const Tensor& output, const Expr& loop, const Setting& setting) {
+  if (!setting.is_parallel) return;
+  for (const Expr& each : with(output.stage().axes, output.rank() - 1, loop)) stage.parallel(each);
 }
 
 /// Each output's terms lie side by side, so lanes share them.
 Realisation along_depth(const Setting& setting, int64_t runs, int64_t vectors) {
-  const Tensor partial = factor_reduction(setting.product, 0, vectors * setting.lanes).partial;
+  const Tensor& product = setting.product;
+  const size_t last = product.rank() - 1;
+  const int64_t length = ceil_divide(product.capacity(last), runs);
+  const Shape shape = join(with(product.shape(), last, length), {ceil_divide(product.capacity(last), length)});
+  const Tensor sums = reduce(Combiner::sum, shape, product.reduction().extents, [&](const Index& i, const Index& r) {
+    // The last run may be short. It then repeats its last row, for totals that are never stored.
+    const Expr column = min(i.back() * length + i[last], product.extent(last) - 1);
+    return Term{term_of(product, join(slice_of(i, 0, last), {column}), r[0])};
+  });
+  const Tensor partial = factor_reduction(sums, 0, vectors * setting.lanes).partial;
   const LaneFold fold(partial);
-  return {fold.total(), {}, [=](Schedule& schedule, const Tensor& output) {
-            const auto [group, column] = split_into_tasks(schedule[output], output, runs, setting.is_parallel);
-            schedule[output].peel(group);
-            schedule[output].unroll(column);
-            fold.schedule(schedule, output, group, setting.lanes);
+  const auto element = [&](const Index& i) {
+    return fold.total()[join(with(i, last, i[last] % length), {i[last] / length})];
+  };
+  return {compute(product.shape(), element, "product"), {}, [=](Schedule& schedule, const Tensor& output) {
+            const auto [run, place] = schedule[output].split(output.stage().axes.back(), length);
+            schedule[output].reorder({place, run});
+            schedule[output].unroll(run);
+            make_tasks(schedule[output], output, place, setting);
+            fold.schedule(schedule, output, place, setting.lanes);
 
             StageSchedule& stage = schedule[partial];
             const Index& axes = partial.stage().axes;
             const Expr& step = partial.reduction().axes[0];
-            const Expr& run = axes[axes.size() - 2];
-            stage.compute_at(output, group);
+            stage.compute_at(output, place);
             stage.peel(step);
-            stage.unroll(run);
-            stage.reorder(join({step, run}, split_into_vectors(stage, axes.back(), setting.lanes)));
+            stage.unroll(axes[last + 1]);
+            stage.reorder(join({step, axes[last + 1]}, split_into_vectors(stage, axes.back(), setting.lanes)));
           }};
 }
 
-/// Outputs lie side by side, so a block of totals stays in L1 while groups of the matrix's rows are added to it.
+/// Outputs lie side by side, so a block of totals stays in cache while groups of the matrix's rows are added to it.
 Realisation along_columns(const Setting& setting, int64_t runs, int64_t block) {
   const Tensor& product = setting.product;
   const Reduction& reduction = product.reduction();
   const Expr groups = ceil_divide(reduction.extents[0], runs);
   const auto term = [&](const Index& i, const Index& r) {
-    const Expr depth = i[0] * runs + r[0];
-    const Substitution arguments = pair_up(join(product.stage().axes, reduction.axes), join(tail(i, 1), {depth}));
-    return Term{substitute(product.stage().value, arguments), depth < reduction.extents[0]};
+    const Expr depth = r[0] * groups + i[0];
+    return Term{term_of(product, tail(i, 1), depth), depth < reduction.extents[0]};
   };
   const Tensor group = reduce(Combiner::sum, join({groups}, product.shape()), {runs}, term, "group");
   const Tensor total = reduce(Combiner::sum, product.shape(), {groups},
@@ -71,8 +86,8 @@ Realisation along_columns(const Setting& setting, int64_t runs, int64_t block) {
               schedule[tensor].vectorize(parts.inner);
               return parts;
             };
-            const auto [task, column] =
-                split_into_tasks(schedule[output], output, block * setting.lanes, setting.is_parallel);
+            const auto [task, column] = schedule[output].split(output.stage().axes.back(), block * setting.lanes);
+            make_tasks(schedule[output], output, task, setting);
             vectorize(output, column);
 
             const auto [vector, lane] = vectorize(total, total.stage().axes.back());
@@ -111,9 +126,9 @@ OrRefusal<Offer> offer_vector_product(const Problem& problem) {
                  {runs_up_to(columns), {"vectors", {1, 2, 4}, depth >= 8 * lanes ? 2 : 1}},
                  [=](const KnobValues& knobs) { return along_depth(setting, knobs.at("runs"), knobs.at("vectors")); }};
   }
-  // The longer a run is, the better it streams, so there are only as many blocks as L1 and the threads need.
+  // The longer a run is, the better it streams, so there are only as many blocks as L2 and the threads need.
   const int64_t vectors = ceil_divide(columns, lanes);
-  const int64_t blocks = round_up(ceil_divide(2 * vectors * target.vector_bytes, target.l1_bytes), target.threads);
+  const int64_t blocks = round_up(ceil_divide(4 * vectors * target.vector_bytes, target.l2_bytes), target.threads);
   const int64_t block = setting.is_parallel ? ceil_divide(vectors, blocks) : vectors;
   return Offer{"rows of the matrix are added to a block of totals",
                {runs_up_to(depth), {"block", doublings_up_to(vectors, block), block}},
