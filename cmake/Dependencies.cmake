@@ -10,7 +10,12 @@ if(NOT KILN_BUILD_COMPILER)
 endif()
 
 find_package(fmt REQUIRED)
-find_package(Protobuf REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/LLVM.cmake)
+# Later versions need Abseil, which only their own CMake files link. Debian's version has no such files.
+block()
+  set(CMAKE_FIND_PACKAGE_PREFER_CONFIG ON)
+  find_package(Protobuf REQUIRED)
+endblock()
 
 # Only the generated schema: the package's checker and shape inference stop at opset 17.
 find_library(KILN_ONNX_PROTO onnx_proto REQUIRED)

@@ -1,6 +1,6 @@
 #include "driver/merge_launches.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <span>

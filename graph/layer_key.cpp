@@ -1,6 +1,7 @@
 #include "graph/layer_key.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <initializer_list>

@@ -1,6 +1,6 @@
 #include "graph/layout.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include "graph/graph.h"

@@ -1,6 +1,7 @@
 #include "ir/array.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

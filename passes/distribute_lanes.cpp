@@ -1,6 +1,6 @@
 #include "passes/distribute_lanes.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>

@@ -1,6 +1,6 @@
 #include "passes/double_buffer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>

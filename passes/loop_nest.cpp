@@ -1,6 +1,6 @@
 #include "passes/loop_nest.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <span>

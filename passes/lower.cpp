@@ -1,6 +1,6 @@
 #include "passes/lower.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include "ir/traversal.h"

@@ -1,6 +1,6 @@
 #include "passes/merge_kernels.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

@@ -22,7 +22,7 @@ class CheckIncludesTest(unittest.TestCase):
         self.assertEqual(len(check("codegen/emit.cpp", '"runtime/cpu.h"')), 1)
 
     def test_keeps_libraries_out_of_the_runtime(self) -> None:
-        includes = ["<fmt/core.h>", "<zip.h>", "<llvm/IR/Module.h>", "<boost/any.hpp>"]
+        includes = ["<fmt/format.h>", "<zip.h>", "<llvm/IR/Module.h>", "<boost/any.hpp>"]
         self.assertEqual(len(check("runtime/model.cpp", *includes)), len(includes))
 
     def test_sees_through_other_spellings(self) -> None:

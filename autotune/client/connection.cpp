@@ -1,7 +1,7 @@
 #include "autotune/client/connection.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include <array>

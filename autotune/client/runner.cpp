@@ -1,6 +1,6 @@
 #include "autotune/client/runner.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <numeric>

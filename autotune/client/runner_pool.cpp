@@ -1,6 +1,6 @@
 #include "autotune/client/runner_pool.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <condition_variable>
 #include <deque>

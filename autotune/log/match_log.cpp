@@ -1,6 +1,7 @@
 #include "autotune/log/match_log.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <iterator>
 

@@ -1,6 +1,6 @@
 #include "autotune/log/record.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <charconv>

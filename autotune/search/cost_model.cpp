@@ -1,5 +1,6 @@
 #include "autotune/search/cost_model.h"
 
+#include <fmt/format.h>
 #include <xgboost/c_api.h>
 
 #include <utility>
@@ -35,6 +36,13 @@ std::shared_ptr<void> make_matrix(std::span<const Features* const> rows) {
   return {matrix, XGDMatrixFree};
 }
 
+/// XGBoost takes an array as NumPy describes one.
+template <typename Element>
+std::string array_interface(std::span<const Element> values, std::string_view type) {
+  return fmt::format(R"({{"data":[{},true],"shape":[{}],"typestr":"{}","version":3}})",
+                     reinterpret_cast<uintptr_t>(values.data()), values.size(), type);
+}
+
 /// Null if there is nothing to compare.
 std::shared_ptr<void> make_training_matrix(std::span<const Ranking> rankings) {
   size_t examples = 0;
@@ -43,7 +51,7 @@ std::shared_ptr<void> make_training_matrix(std::span<const Ranking> rankings) {
 
   std::vector<const Features*> rows;
   std::vector<float> speeds;
-  std::vector<unsigned> sizes;
+  std::vector<uint32_t> sizes;
   for (const Ranking& ranking : rankings) {
     if (ranking.size() <= step) continue;
     sizes.push_back(0);
@@ -54,8 +62,8 @@ std::shared_ptr<void> make_training_matrix(std::span<const Ranking> rankings) {
   }
   if (rows.empty()) return nullptr;
   std::shared_ptr<void> matrix = make_matrix(rows);
-  check(XGDMatrixSetFloatInfo(matrix.get(), "label", speeds.data(), speeds.size()));
-  check(XGDMatrixSetUIntInfo(matrix.get(), "group", sizes.data(), sizes.size()));
+  check(XGDMatrixSetInfoFromInterface(matrix.get(), "label", array_interface<float>(speeds, "<f4").c_str()));
+  check(XGDMatrixSetInfoFromInterface(matrix.get(), "group", array_interface<uint32_t>(sizes, "<u4").c_str()));
   return matrix;
 }
 

@@ -1,6 +1,6 @@
 #include "autotune/search/space.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

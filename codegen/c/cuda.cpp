@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "codegen/c/dialect.h"
 #include "ir/byte_operations.h"

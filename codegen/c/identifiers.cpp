@@ -1,6 +1,6 @@
 #include "codegen/c/identifiers.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace kiln::codegen::c {
 namespace {

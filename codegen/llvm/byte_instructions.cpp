@@ -44,9 +44,14 @@ Value* as(Builder& builder, Type element, Value* vector) {
 
 Value* splat_like(Value* vector, int64_t number) { return llvm::ConstantInt::getSigned(vector->getType(), number); }
 
+/// Passes each operand's bits as the type that the intrinsic declares, which differs between versions of LLVM.
 Value* call(Builder& builder, const ByWidth& instruction, llvm::ArrayRef<Value*> operands) {
   const auto blocks = static_cast<uint64_t>(bytes_in(operands[0]) / block_bytes);
-  return builder.CreateIntrinsic(instruction.at(std::countr_zero(blocks)), {}, operands);
+  const ids::ID intrinsic = instruction.at(std::countr_zero(blocks));
+  llvm::SmallVector<Value*> arguments;
+  for (const auto [operand, type] : llvm::zip_equal(operands, ids::getType(builder.getContext(), intrinsic)->params()))
+    arguments.push_back(builder.CreateBitCast(operand, type));
+  return builder.CreateIntrinsic(intrinsic, {}, arguments);
 }
 
 /// Lane i is the lane `source(i)` of `a` followed by `b`.
@@ -69,11 +74,10 @@ Value* byte_of_pairs(Builder& builder, Value* words, bool is_second, bool is_sig
 
 Value* x86_dot(Builder& builder, const Target& target, const Expr& dot, Value* left, Value* right, Value* total) {
   const bool is_signed = dot.operand(0).type().is_signed();
-  if (dot.op() == Op::pair_dot)
-    return builder.CreateAdd(total, call(builder, pmaddwd, {as(builder, int16, left), as(builder, int16, right)}));
+  if (dot.op() == Op::pair_dot) return builder.CreateAdd(total, call(builder, pmaddwd, {left, right}));
   if (target.has_dot() && !is_signed) return call(builder, vpdpbusd, {total, left, right});
   if (dot.op() == Op::short_dot && !is_signed) {
-    Value* pairs = call(builder, pmaddubsw, {as(builder, uint8, left), as(builder, int8, right)});
+    Value* pairs = call(builder, pmaddubsw, {left, right});
     return builder.CreateAdd(total, call(builder, pmaddwd, {pairs, splat_like(pairs, 1)}));
   }
   for (const bool is_second : {false, true}) {

@@ -11,6 +11,7 @@
 #include "codegen/llvm/machine.h"
 #include "codegen/llvm/pipeline.h"
 #include "codegen/llvm/statements.h"
+#include "codegen/llvm/versions.h"
 #include "support/error.h"
 
 namespace kiln::codegen {
@@ -30,7 +31,7 @@ ObjectCode compile_object(std::span<const Kernel> kernels, const Target& target,
   llvm::LLVMContext context;
   context.setDiscardValueNames(!keep_listings);
   llvm::Module module("kiln", context);
-  module.setTargetTriple(machine->getTargetTriple().str());
+  module.setTargetTriple(triple_argument(machine->getTargetTriple()));
   module.setDataLayout(machine->createDataLayout());
 
   ObjectCode code;

@@ -10,6 +10,7 @@
 #include <array>
 #include <mutex>
 
+#include "codegen/llvm/versions.h"
 #include "support/error.h"
 
 namespace kiln::codegen {
@@ -64,13 +65,14 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   std::call_once(initialised, initialise_llvm);
 
   const Architecture& architecture = architecture_of(target);
+  const auto triple = triple_argument(llvm::Triple(architecture.triple));
   std::string error;
-  const llvm::Target* back_end = llvm::TargetRegistry::lookupTarget(architecture.triple, error);
+  const llvm::Target* back_end = llvm::TargetRegistry::lookupTarget(triple, error);
   ensure(back_end != nullptr, error);
   llvm::TargetOptions options;
   options.MCOptions.AsmVerbose = true;  // Marks loops and spills in the listing.
-  return std::unique_ptr<llvm::TargetMachine>(back_end->createTargetMachine(
-      architecture.triple, architecture.base_cpu, feature_list(target), options, llvm::Reloc::PIC_));
+  return std::unique_ptr<llvm::TargetMachine>(
+      back_end->createTargetMachine(triple, architecture.base_cpu, feature_list(target), options, llvm::Reloc::PIC_));
 }
 
 llvm::Function& declare_function(llvm::Module& module, const std::string& name, llvm::ArrayRef<llvm::Type*> parameters,

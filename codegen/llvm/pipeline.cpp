@@ -19,6 +19,7 @@
 
 #include "codegen/llvm/in_order.h"
 #include "codegen/llvm/lane_operands.h"
+#include "codegen/llvm/versions.h"
 #include "support/error.h"
 
 namespace kiln::codegen {
@@ -49,7 +50,6 @@ void pin_loads(const llvm::Loop& loop) {
 
 /// Sets up the constant masks of a tile's loads before its loop, since the back end's own hoisting is off.
 void hoist_masks(const llvm::Loop& loop) {
-  constexpr unsigned mask_operand = 2;
   llvm::BasicBlock* before = loop.getLoopPredecessor();
   if (before == nullptr || llvm::none_of(loop.getHeader()->phis(), is_vector)) return;
   llvm::DenseMap<llvm::Value*, llvm::Value*> hoisted;
@@ -59,7 +59,8 @@ void hoist_masks(const llvm::Loop& loop) {
       if (load == nullptr || load->getIntrinsicID() != llvm::Intrinsic::masked_load) continue;
       llvm::Value* mask = load->getArgOperand(mask_operand);
       if (!llvm::isa<llvm::Constant>(mask)) continue;
-      if (!hoisted.contains(mask)) hoisted[mask] = new llvm::FreezeInst(mask, "mask", before->getTerminator());
+      if (!hoisted.contains(mask))
+        hoisted[mask] = llvm::IRBuilder<>(before->getTerminator()).CreateFreeze(mask, "mask");
       load->setArgOperand(mask_operand, hoisted[mask]);
     }
   }
@@ -125,7 +126,7 @@ void hoist_far_displacements(const llvm::Loop& loop) {
         continue;
       llvm::IRBuilder<> builder(&access);
       if (!hoisted.contains(bytes))
-        hoisted[bytes] = new llvm::FreezeInst(builder.getInt64(bytes), "far", before->getTerminator());
+        hoisted[bytes] = llvm::IRBuilder<>(before->getTerminator()).CreateFreeze(builder.getInt64(bytes), "far");
       access.replaceUsesOfWith(address, builder.CreatePtrAdd(base, hoisted[bytes]));
     }
   }
@@ -176,7 +177,7 @@ std::string generate_file(llvm::Module& module, llvm::TargetMachine& machine, co
   llvm::SmallString<0> contents;
   llvm::raw_svector_ostream stream(contents);
   llvm::legacy::PassManager passes;  // Owns what is added to it.
-  auto& back_end = static_cast<llvm::LLVMTargetMachine&>(machine);
+  auto& back_end = static_cast<BackEnd&>(machine);
   llvm::TargetPassConfig* config = back_end.createPassConfig(passes);
   auto* machine_module = new llvm::MachineModuleInfoWrapperPass(&back_end);
   passes.add(config);

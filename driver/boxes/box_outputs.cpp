@@ -1,6 +1,7 @@
 #include "driver/boxes/box_outputs.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>

@@ -1,6 +1,7 @@
 #include "driver/camera/add_detection.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>

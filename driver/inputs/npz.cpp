@@ -1,6 +1,6 @@
 #include "driver/inputs/npz.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zip.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "driver/inputs/picture.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <stb/stb_image.h>
 #include <stb/stb_image_write.h>
 

@@ -1,6 +1,7 @@
 #include "driver/inputs/picture_format.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <span>
 #include <string_view>

@@ -1,6 +1,6 @@
 #include "driver/inputs/picture_tensor.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include "driver/inputs/encode_frame.h"

@@ -1,6 +1,5 @@
 #include "driver/inputs/proto_file.h"
 
-#include <google/protobuf/stubs/logging.h>
 #include <onnx/onnx_pb.h>
 
 #include <climits>
@@ -10,7 +9,6 @@
 namespace kiln {
 
 std::optional<Array> parse_tensor_proto(std::span<const std::byte> file) {
-  const google::protobuf::LogSilencer silencer;
   onnx::TensorProto proto;
   const bool parsed = file.size() <= INT_MAX && proto.ParseFromArray(file.data(), static_cast<int>(file.size()));
   // Other messages, a model for one, parse as a tensor with unknown fields.

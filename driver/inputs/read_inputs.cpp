@@ -1,6 +1,6 @@
 #include "driver/inputs/read_inputs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

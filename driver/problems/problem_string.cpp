@@ -1,6 +1,7 @@
 #include "driver/problems/problem_string.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>

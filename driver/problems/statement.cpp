@@ -1,6 +1,7 @@
 #include "driver/problems/statement.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

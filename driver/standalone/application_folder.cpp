@@ -1,6 +1,6 @@
 #include "driver/standalone/application_folder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cctype>
 #include <fstream>

@@ -1,6 +1,7 @@
 #include "driver/standalone/standalone.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

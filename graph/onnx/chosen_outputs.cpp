@@ -1,6 +1,7 @@
 #include "graph/onnx/chosen_outputs.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <string_view>

@@ -1,6 +1,6 @@
 #include "graph/onnx/conditional.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

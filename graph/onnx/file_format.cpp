@@ -1,6 +1,6 @@
 #include "graph/onnx/file_format.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,7 @@
 #include "graph/onnx/input_binding.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #include "graph/onnx/limits.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl.h>

@@ -1,6 +1,6 @@
 #include "graph/onnx/model.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>

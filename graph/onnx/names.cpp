@@ -1,6 +1,6 @@
 #include "graph/onnx/names.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <google/protobuf/message.h>
 
 #include <algorithm>

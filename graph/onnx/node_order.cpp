@@ -1,6 +1,6 @@
 #include "graph/onnx/node_order.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <string_view>

@@ -1,6 +1,6 @@
 #include "graph/passes/insert_transfers.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

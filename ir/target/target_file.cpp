@@ -1,6 +1,7 @@
 #include "ir/target/target_file.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <map>

@@ -1,6 +1,6 @@
 #include "ops/implementations/winograd.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ir/byte_operations.h"
 #include "ops/extents.h"

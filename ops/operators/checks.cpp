@@ -1,6 +1,7 @@
 #include "ops/operators/checks.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Validation of what a model says. Everything here throws `InputError`; the importer adds the file and the node.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <span>

@@ -2,7 +2,7 @@
 
 #include "ops/operators/linear.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

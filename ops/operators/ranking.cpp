@@ -2,7 +2,7 @@
 
 #include "ir/printer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include "ops/extents.h"
 #include "ops/operators/checks.h"
 #include "ops/operators/families.h"

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <string_view>
 
 #include "ir/printer.h"

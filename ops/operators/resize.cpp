@@ -1,6 +1,6 @@
 // Resize and Upsample: from their attributes and inputs to the axes that change.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

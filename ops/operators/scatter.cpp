@@ -2,7 +2,7 @@
 
 #include "ops/routines/scatter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 #include <string>

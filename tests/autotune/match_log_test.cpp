@@ -1,5 +1,6 @@
 // When a verdict is followed, on logs that are written by hand.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>

@@ -1,6 +1,6 @@
 // A board at the far end of a real ssh: a server on a loopback port, with keys and settings of the test's own.
 #include <arpa/inet.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>

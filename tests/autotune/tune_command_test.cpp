@@ -1,5 +1,5 @@
 // `kiln tune` and `--log`, as a user would run them. Nothing here depends on which schedule is faster.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <sys/wait.h>
 

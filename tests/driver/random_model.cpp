@@ -1,6 +1,7 @@
 #include "tests/driver/random_model.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,5 +1,6 @@
 // Random graphs, placed at random, keep their meaning and have just the copies that they need.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include <ranges>

@@ -1,6 +1,5 @@
 // Changes one field of a model at a time. Changing bytes would mostly break the lengths in front of them, and so never
 // get past the parser.
-#include <google/protobuf/stubs/logging.h>
 #include <onnx/onnx_pb.h>
 
 #include <array>
@@ -142,7 +141,6 @@ class Mutator {
 }  // namespace kiln::fuzz
 
 size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsigned seed) {
-  const google::protobuf::LogSilencer quiet;
   onnx::ModelProto model;
   if (seed % 8 == 0 || !model.ParseFromArray(data, static_cast<int>(size)))
     return LLVMFuzzerMutate(data, size, max_size);

@@ -1,5 +1,5 @@
 // A model's own functions, and the limits on what a model may ask of the compiler.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <onnx/onnx_pb.h>
 

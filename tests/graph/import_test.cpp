@@ -1,6 +1,6 @@
 #include "graph/onnx/import.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "tests/support/arrays.h"

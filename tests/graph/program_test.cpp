@@ -1,5 +1,5 @@
 // Each graph pass does its job, and the plan that they make keeps the model's meaning.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>

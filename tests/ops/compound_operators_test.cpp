@@ -1,5 +1,5 @@
 // Operators that are defined from simpler ones, or from positions alone.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 // Operators that move elements or make constants.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <limits>
 

@@ -1,6 +1,6 @@
 #include "ops/operator_table.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <fstream>

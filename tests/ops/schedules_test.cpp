@@ -1,5 +1,5 @@
 // Every implementation, under any knobs, and the generic schedule must agree with the plain definition.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

@@ -1,5 +1,5 @@
 // Each pass does its job, and keeps the result.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>

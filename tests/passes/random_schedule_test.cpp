@@ -1,7 +1,7 @@
 // No schedule may change a result: seeded random ones, after every pass and as machine code.
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ir/traversal.h"
 #include "tests/support/compiled_trials.h"

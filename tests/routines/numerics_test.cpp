@@ -1,5 +1,5 @@
 // Answers that a faster method must not change.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <cmath>

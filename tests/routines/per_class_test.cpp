@@ -1,5 +1,6 @@
 // A chain of small kernels for each class, as SSD's exporter writes it.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>

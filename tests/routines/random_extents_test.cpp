@@ -1,5 +1,6 @@
 // Random graphs with routines and run-time extents keep their meaning, and their errors, through all the passes.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include "tests/driver/random_model.h"

@@ -1,5 +1,5 @@
 // Scan, and the recurrent layers against their equations.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <cmath>

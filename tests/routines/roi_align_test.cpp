@@ -1,6 +1,6 @@
 #include "ops/routines/roi_align.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

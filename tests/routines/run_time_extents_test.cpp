@@ -1,6 +1,6 @@
 // Ordinary operators on dimensions that depend on data. Each must do what it does when the same shapes are fixed.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <exception>

@@ -1,6 +1,6 @@
 #include "ops/routines/scan.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ir/interpreter.h"
 #include "ops/routines/threads.h"

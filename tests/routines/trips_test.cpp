@@ -1,5 +1,5 @@
 // Loops whose trips are independent. The CPU's back ends run them as loops, and the others all at once.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <exception>

@@ -1,6 +1,7 @@
 #include "tools/kiln/camera_arguments.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <iostream>

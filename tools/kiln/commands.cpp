@@ -1,6 +1,6 @@
 #include "tools/kiln/commands.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <iostream>
 #include <nlohmann/json.hpp>

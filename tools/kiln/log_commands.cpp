@@ -1,7 +1,7 @@
 // `kiln log show`, `merge` and `best`.
 #include "tools/kiln/commands.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <iostream>
 #include <map>

@@ -1,6 +1,6 @@
 #include "tools/kiln/model_argument.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 #include <iostream>

@@ -1,7 +1,7 @@
 // `kiln tune`.
 #include "tools/kiln/commands.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

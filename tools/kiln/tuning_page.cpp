@@ -1,6 +1,6 @@
 #include "tools/kiln/tuning_page.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "autotune/log/record.h"
 #include "support/chart.h"

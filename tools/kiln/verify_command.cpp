@@ -1,7 +1,7 @@
 // `kiln verify`: whether a model gives the right answers on a target, and if not, where it first goes wrong.
 #include "tools/kiln/commands.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <iostream>

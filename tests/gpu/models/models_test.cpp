@@ -1,5 +1,6 @@
 // Whole models, split between the CPU and the tests' device, against the unoptimised graph on the interpreter.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
