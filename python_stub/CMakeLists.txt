@@ -1,13 +1,9 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-find_package(nanobind CONFIG REQUIRED)
-
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS native.cpp)
-target_link_libraries(_native PRIVATE kiln_runtime)
-target_compile_options(nanobind-static PRIVATE -w)
-
-# The component `python` is the whole of a wheel.
-install(DIRECTORY kiln DESTINATION . COMPONENT python EXCLUDE_FROM_ALL PATTERN __pycache__ EXCLUDE)
-install(TARGETS _native DESTINATION kiln COMPONENT python EXCLUDE_FROM_ALL)
-install(TARGETS kiln kiln-run DESTINATION kiln/bin COMPONENT python EXCLUDE_FROM_ALL)
+# The component `python` is the whole of a wheel. The package's folder is an install prefix, with no symbolic links.
+set(in_wheel COMPONENT python EXCLUDE_FROM_ALL)
+install(DIRECTORY kiln DESTINATION . ${in_wheel} PATTERN __pycache__ EXCLUDE)
+install(TARGETS kiln_runtime_shared LIBRARY DESTINATION kiln/lib ${in_wheel} NAMELINK_SKIP)
+install(FILES ../runtime/kiln.h DESTINATION kiln/include ${in_wheel})
+install(TARGETS kiln-run DESTINATION kiln/bin ${in_wheel})
+if(KILN_BUILD_COMPILER)
+  install(TARGETS kiln DESTINATION kiln/bin ${in_wheel})
+endif()

@@ -3,6 +3,8 @@
 Usage, from the project's root: check_includes.py FILE ...
 """
 
+from __future__ import annotations
+
 import re
 import sys
 from collections.abc import Iterator
@@ -16,7 +18,6 @@ LIBRARIES = {
     "libexif": ("libexif/",),
     "libzip": ("zip.h",),
     "LLVM": ("llvm/", "llvm-c/", "lld/"),
-    "nanobind": ("nanobind/",),
     "OpenCL": ("CL/",),
     "protobuf": ("google/", "onnx/"),
     "stb": ("stb/",),
@@ -44,7 +45,6 @@ ALLOWED = {
     "tools/common": {*ON_BOARD, "CLI11", "JSON"},
     "tools/kiln-run": {*ON_BOARD, "autotune/worker", "tools/common", "CLI11"},
     "tools/kiln": {*COMPILER, "autotune", "autotune/worker", "quantize", "tools/common", "CLI11"},
-    "python_stub": {"runtime/kiln.h", "nanobind"},
 }
 UNRESTRICTED = {"tests", "bench", "examples"}
 

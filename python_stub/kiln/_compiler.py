@@ -1,12 +1,14 @@
 """`compile`, `quantize` and `tune`, which turn their arguments into the `kiln` command's."""
 
+from __future__ import annotations
+
 import json
 import os
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypedDict, Unpack, cast, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, Union, cast, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +18,9 @@ from kiln._model import Array, Model, PathLike
 from kiln._programs import run_compiler
 from kiln._ranges import Ranges
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 
 @runtime_checkable
 class Serializable(Protocol):
@@ -24,9 +29,9 @@ class Serializable(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802
 
 
-OnnxModel = PathLike | bytes | Serializable
+OnnxModel = Union[PathLike, bytes, Serializable]
 # A folder of files, or each sample's one array, or its arrays by name.
-Samples = PathLike | Iterable[ArrayLike | Mapping[str, ArrayLike]]
+Samples = Union[PathLike, Iterable[Union[ArrayLike, Mapping[str, ArrayLike]]]]
 
 
 class CompileOptions(TypedDict, total=False):
@@ -164,7 +169,7 @@ def _listed(names: Sequence[str]) -> Sequence[str]:
 
 
 def _sizes(dimension: int | tuple[int, int]) -> str:
-    return "..".join(map(str, dimension)) if isinstance(dimension, tuple | list) else str(dimension)
+    return "..".join(map(str, dimension)) if isinstance(dimension, (tuple, list)) else str(dimension)
 
 
 def _model_arguments(model: OnnxModel, options: CompileOptions, scratch: Path) -> Iterator[str]:
@@ -184,7 +189,7 @@ def _model_arguments(model: OnnxModel, options: CompileOptions, scratch: Path) -
     yield from (f"--cpu-ops={name}" for name in _listed(options.get("cpu_ops", ())))
     yield from _tensor_arguments("--const", options.get("constants", {}), scratch)
 
-    if isinstance(model, bytes | Serializable):
+    if isinstance(model, (bytes, Serializable)):
         path = scratch / "model.onnx"
         path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
         yield str(path)
@@ -208,7 +213,7 @@ def _camera_arguments(options: Mapping[str, Any], scratch: Path) -> Iterator[str
             yield "--box-fractions" if value else "--box-pixels"
         elif name == "box_outputs":
             yield from (f"--box-outputs={output}" for output in _listed(value))
-        elif name == "labels" and not isinstance(value, str | os.PathLike):
+        elif name == "labels" and not isinstance(value, (str, os.PathLike)):
             # A name may have a comma, and a file keeps it whole.
             (scratch / "labels.json").write_text(json.dumps(list(value)))
             yield f"--labels={scratch / 'labels.json'}"
@@ -219,7 +224,7 @@ def _camera_arguments(options: Mapping[str, Any], scratch: Path) -> Iterator[str
 def _calibration_arguments(samples: Samples | None, max_error: float | None, scratch: Path) -> Iterator[str]:
     if max_error is not None:
         yield f"--max-error={max_error}"
-    if isinstance(samples, str | os.PathLike):
+    if isinstance(samples, (str, os.PathLike)):
         yield f"--calibrate={os.fspath(samples)}"
     elif samples is not None:
         folder = scratch / "samples"

@@ -1,11 +1,13 @@
 """Stands in for ONNX Runtime's `InferenceSession` in ordinary scripts."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +22,8 @@ from kiln._ranges import Ranges, ranges_around
 from kiln._session_options import CPU_PROVIDER, SessionOptions, get_available_providers
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from kiln._onnx_file import ModelMetadata, NodeArg
 
 _MOST_LOADED = 16
@@ -80,16 +84,16 @@ class InferenceSession:
         self._takes_ranges = True
         self._compiling: dict[int, threading.Lock] = {}  # For each process, since `fork` copies a lock as held.
 
-    def get_inputs(self) -> "list[NodeArg]":
+    def get_inputs(self) -> list[NodeArg]:
         return list(self._file.inputs)
 
-    def get_outputs(self) -> "list[NodeArg]":
+    def get_outputs(self) -> list[NodeArg]:
         return list(self._file.outputs)
 
-    def get_overridable_initializers(self) -> "list[NodeArg]":
+    def get_overridable_initializers(self) -> list[NodeArg]:
         return list(self._file.overridable)
 
-    def get_modelmeta(self) -> "ModelMetadata":
+    def get_modelmeta(self) -> ModelMetadata:
         return self._file.metadata
 
     def get_providers(self) -> list[str]:

@@ -1,5 +1,7 @@
 """A compiled module, run on NumPy arrays."""
 
+from __future__ import annotations
+
 import errno
 import math
 import os
@@ -11,20 +13,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Union
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from kiln import _native
 from kiln._errors import InputError, KilnError, ModuleError, ResourceError
 
-PathLike = str | os.PathLike[str]
-Array = NDArray[Any]
+PathLike = Union[str, os.PathLike[str]]
+Array = _native.Array
 Sizing = Literal["fixed", "bounded", "unbounded"]
 
 _SIZINGS: tuple[Sizing, ...] = ("fixed", "bounded", "unbounded")
-_SIGNAL_INTERVAL_MS = 200
 _DTYPES = {
     1: "f4",
     2: "u1",
@@ -60,10 +61,10 @@ class TensorInfo:
         """Whether an input may have that shape."""
         if self.least_shape is None or len(shape) != len(self.shape):
             return tuple(shape) == self.shape
-        return all(least <= size <= most for size, (least, most) in zip(shape, self._ranges(), strict=True))
+        return all(least <= size <= most for size, (least, most) in zip(shape, self._ranges()))
 
     def _ranges(self) -> list[tuple[int, int]]:
-        return list(zip(self.least_shape or self.shape, self.shape, strict=True))
+        return list(zip(self.least_shape or self.shape, self.shape))
 
 
 class Buffer:
@@ -83,14 +84,14 @@ class Buffer:
         return memory.view(self.dtype).reshape(self.shape)
 
 
-Inputs = Mapping[str, ArrayLike | Buffer] | Sequence[ArrayLike | Buffer]
-Outputs = Sequence[Array | Buffer]
+Inputs = Union[Mapping[str, Union[ArrayLike, Buffer]], Sequence[Union[ArrayLike, Buffer]]]
+Outputs = Sequence[Union[Array, Buffer]]
 
 
 class Run:
     """Comes from `Model.start`. Dropping it before it has ended cancels it."""
 
-    def __init__(self, model: "Model", session: _native.Session, out: Outputs) -> None:
+    def __init__(self, model: Model, session: _native.Session, out: Outputs) -> None:
         self._model = model
         self._session = session
         self._out = out
@@ -112,7 +113,7 @@ class Run:
         return self._outcome
 
     def _finish(self) -> list[Array] | KilnError:
-        while not self._session.poll(_SIGNAL_INTERVAL_MS):
+        while not self._session.poll(_native.SIGNAL_INTERVAL_MS):
             pass
         try:
             self._session.wait()
@@ -162,7 +163,7 @@ class Model:
         self._memory_limit = memory_limit
         self._idle: list[_native.Session] = []
 
-    def __reduce__(self) -> tuple[type["Model"], tuple[bytes, int, str, int]]:
+    def __reduce__(self) -> tuple[type[Model], tuple[bytes, int, str, int]]:
         return Model, (self._bytes(), self._threads, self._device, self._memory_limit)
 
     def _bytes(self) -> bytes:
@@ -177,11 +178,11 @@ class Model:
 
     @cached_property
     def inputs(self) -> tuple[TensorInfo, ...]:
-        return tuple(_tensor_info(*port) for port in self._loaded.inputs())
+        return tuple(_tensor_info(port) for port in self._loaded.inputs())
 
     @cached_property
     def outputs(self) -> tuple[TensorInfo, ...]:
-        return tuple(_tensor_info(*port) for port in self._loaded.outputs())
+        return tuple(_tensor_info(port) for port in self._loaded.outputs())
 
     @property
     def labels(self) -> list[str]:
@@ -232,7 +233,7 @@ class Model:
         return Buffer(self._loaded, info)
 
     def _input_arrays(self, inputs: Inputs) -> list[Array]:
-        return [_fitted(value, info) for value, info in zip(self._in_order(inputs), self.inputs, strict=True)]
+        return [_fitted(value, info) for value, info in zip(self._in_order(inputs), self.inputs)]
 
     def _results(self, session: _native.Session, out: Outputs) -> list[Array]:
         return [_result(session, index, info, _array_in(out[index])) for index, info in enumerate(self.outputs)]
@@ -242,7 +243,7 @@ class Model:
             if given.keys() == {info.name for info in self.inputs}:
                 return [given[info.name] for info in self.inputs]
             cause = f"the inputs given are {list(given)}"
-        elif isinstance(given, np.ndarray | Buffer):
+        elif isinstance(given, (np.ndarray, Buffer)):
             cause = "the inputs are one bare array, and not a list or a dict of arrays"
         elif len(given) == len(self.inputs):
             return given
@@ -255,7 +256,7 @@ class Model:
             return [_new_buffer(info) for info in self.outputs]
         if len(out) != len(self.outputs):
             raise InputError(f"`out` has {len(out)} array(s)\n  give one for each of the {len(self.outputs)} output(s)")
-        for array, info in zip(map(_array_in, out), self.outputs, strict=True):
+        for array, info in zip(map(_array_in, out), self.outputs):
             has_room = info.sizing == "unbounded" or array.shape == info.shape
             if array.dtype != info.dtype or not has_room or not array.flags.carray:
                 raise InputError(
@@ -280,9 +281,9 @@ def load(
     return model
 
 
-def _tensor_info(name: str, element_type: int, shape: list[int], sizing: int, least: list[int]) -> TensorInfo:
-    least_shape = tuple(least) if least and least != shape else None
-    return TensorInfo(name, np.dtype(_DTYPES[element_type]), tuple(shape), _SIZINGS[sizing], least_shape)
+def _tensor_info(port: _native.Port) -> TensorInfo:
+    least_shape = port.least_shape if port.least_shape not in ((), port.shape) else None
+    return TensorInfo(port.name, np.dtype(_DTYPES[port.type]), port.shape, _SIZINGS[port.sizing], least_shape)
 
 
 def as_array(value: ArrayLike, dtype: np.dtype[Any]) -> Array:
@@ -302,12 +303,13 @@ def _array_in(memory: Array | Buffer) -> Array:
 def _fitted(value: ArrayLike | Buffer, info: TensorInfo) -> Array:
     """Copies only an array that is strided, unaligned or in the other byte order."""
     array = value.array if isinstance(value, Buffer) else as_array(value, info.dtype)
-    if not info.takes(array.shape) or not np.can_cast(array.dtype, info.dtype, "equiv"):
+    has_type = array.dtype == info.dtype
+    if not info.takes(array.shape) or not (has_type or np.can_cast(array.dtype, info.dtype, "equiv")):
         raise InputError(
             f"the input {info} is given {array.dtype}{list(array.shape)}\n"
             "  convert it, or compile the model for the shape that you need"
         )
-    if array.dtype == info.dtype and array.flags.c_contiguous and array.flags.aligned:
+    if has_type and array.flags.c_contiguous and array.flags.aligned:
         return array
     return np.array(array, info.dtype, order="C")
 
@@ -322,4 +324,4 @@ def _result(session: _native.Session, index: int, info: TensorInfo, buffer: Arra
     shape = session.output_shape(index)
     if info.sizing == "bounded":
         return buffer.reshape(-1)[: math.prod(shape)].reshape(shape)
-    return np.frombuffer(session.copy_output(index), info.dtype).reshape(shape)
+    return session.copy_output(index).view(info.dtype).reshape(shape)

@@ -4,6 +4,8 @@ An entry is `KEY/POSITIONS/VALUES.kiln`. Only compiling tells which inputs decid
 VALUES is their digest. KEY is a digest of all else that a module depends on.
 """
 
+from __future__ import annotations
+
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
@@ -24,13 +26,20 @@ def digest(parts: Iterable[object]) -> str:
     for part in parts:
         if isinstance(part, Path):
             try:
-                with part.open("rb") as file:
-                    total.update(hashlib.file_digest(file, "sha256").digest())
+                total.update(_digest_of_file(part))
             except OSError as error:  # The compiler will refuse it, with a remedy.
                 total.update(repr(error).encode())
         else:
             total.update(hashlib.sha256(part if isinstance(part, bytes) else repr(part).encode()).digest())
     return total.hexdigest()[:32]
+
+
+def _digest_of_file(path: Path) -> bytes:
+    total = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            total.update(block)
+    return total.digest()
 
 
 def digest_of_arrays(arrays: Mapping[str, Array]) -> str:

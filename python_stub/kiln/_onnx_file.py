@@ -1,5 +1,7 @@
 """What an ONNX model declares, and which files it lies in."""
 
+from __future__ import annotations
+
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,16 +1,18 @@
 """Guesses the ranges that an input's dimensions will keep to, from the shapes that it has had."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Union
 
 if TYPE_CHECKING:
     from kiln._onnx_file import NodeArg
 
-Ranges = Mapping[str, Sequence[int | tuple[int, int]]]
+Ranges = Mapping[str, Sequence[Union[int, tuple[int, int]]]]
 
 
-def ranges_around(inputs: Sequence["NodeArg"], seen: Sequence[Mapping[str, tuple[int, ...]]]) -> Ranges | None:
+def ranges_around(inputs: Sequence[NodeArg], seen: Sequence[Mapping[str, tuple[int, ...]]]) -> Ranges | None:
     """Leaves room on both sides of each dimension that has changed. None if no range can hold the last shapes."""
     latest = seen[-1]
     if any(0 in shape for shape in latest.values()):
@@ -28,7 +30,7 @@ def ranges_around(inputs: Sequence["NodeArg"], seen: Sequence[Mapping[str, tuple
     }
 
 
-def _identity(declared: "NodeArg", axis: int) -> object:
+def _identity(declared: NodeArg, axis: int) -> object:
     """Dimensions with one name must have one range."""
     name = declared.shape[axis] if axis < len(declared.shape) else None
     return name if isinstance(name, str) else (declared.name, axis)

@@ -25,7 +25,7 @@ class ExecutionMode(enum.IntEnum):
     ORT_PARALLEL = 1
 
 
-@dataclass(slots=True)
+@dataclass
 class SessionOptions:
     """Only `intra_op_num_threads` has an effect. Setting any option that is not here is an `AttributeError`."""
 
@@ -36,6 +36,11 @@ class SessionOptions:
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     log_severity_level: int = 2
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name not in self.__dataclass_fields__:
+            raise AttributeError(f"Kiln has no session option '{name}'\n  leave it out")
+        super().__setattr__(name, value)
 
 
 def get_available_providers() -> list[str]:

@@ -1,7 +1,9 @@
 """Kiln as an `onnx.backend`: give this module to `onnx.backend.test.BackendTest`, or call `prepare`."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Union
 
 import numpy as np
 import onnx
@@ -14,7 +16,7 @@ from kiln._model import Array
 
 __all__ = ["KilnBackend", "KilnRep", "prepare", "run_model", "run_node", "supports_device"]
 
-Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | Array
+Inputs = Union[Mapping[str, ArrayLike], Sequence[ArrayLike], Array]
 
 
 class KilnRep(BackendRep):
@@ -28,10 +30,10 @@ class KilnRep(BackendRep):
             raise InputError(f"`run` has no option '{min(options)}'\n  give options to `prepare`")
         if not isinstance(inputs, Mapping):
             names = [each.name for each in self._session.get_inputs()]
-            values = [inputs] if isinstance(inputs, np.ndarray | np.generic) else inputs
+            values = [inputs] if isinstance(inputs, (np.ndarray, np.generic)) else inputs
             if len(values) != len(names):
                 raise InputError(f"{len(values)} input(s) are given\n  the model takes {names}")
-            inputs = dict(zip(names, values, strict=True))
+            inputs = dict(zip(names, values))
         outputs: tuple[Array, ...] = self._outputs(*self._session.run(None, inputs))
         return outputs
 
@@ -58,7 +60,10 @@ class KilnBackend(Backend):
         outputs_info: object = None,  # The compiler works them out.
         **options: Any,  # noqa: ANN401
     ) -> tuple[Array, ...]:
-        feeds = {name: np.asarray(value) for name, value in zip(filter(None, node.input), inputs, strict=True)}
+        names = list(filter(None, node.input))
+        if len(inputs) != len(names):
+            raise InputError(f"{len(inputs)} input(s) are given\n  the node takes {names}")
+        feeds = {name: np.asarray(value) for name, value in zip(names, inputs)}
         declared = [
             onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
             for name, array in feeds.items()

@@ -1,11 +1,13 @@
 """Tunes on a farm of identical boards, through a Ray cluster. It needs the package's `[ray]` extra."""
 
+from __future__ import annotations
+
 import os
 import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Optional
 
 from kiln import _compiler
 from kiln._compiler import CompileOptions
@@ -19,6 +21,9 @@ try:
     from ray.exceptions import RayError, RayTaskError
 except ImportError as error:
     raise ImportError("kiln.farm needs Ray\n  install the package again with its [ray] extra") from error
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 __all__ = ["tune"]
 
@@ -56,7 +61,7 @@ def tune(
     farm.run([None], seconds * (1 - _SHARE_OF_SHARDS))
 
 
-_Shard = tuple[int, int] | None
+_Shard = Optional[tuple[int, int]]
 
 
 class _Farm:
@@ -78,7 +83,7 @@ class _Farm:
     def run(self, shards: list[_Shard], seconds: float) -> None:
         """Merges each shard's records as they arrive, so that a later failure loses none."""
 
-        def start(shard: _Shard) -> "ray.ObjectRef[bytes]":
+        def start(shard: _Shard) -> ray.ObjectRef[bytes]:
             known = self._log.read_bytes() if self._log.exists() else b""
             return self._task.remote(self._files, self._target_file, known, shard, seconds, self._options)
 
@@ -100,7 +105,7 @@ class _Farm:
             for task in running:
                 ray.cancel(task)
 
-    def _next_finished(self, tasks: "list[ray.ObjectRef[bytes]]") -> "ray.ObjectRef[bytes]":
+    def _next_finished(self, tasks: list[ray.ObjectRef[bytes]]) -> ray.ObjectRef[bytes]:
         """Ray itself would wait for ever for a board to join."""
         patience = 60
         last_seen = time.monotonic()
@@ -129,7 +134,7 @@ def _tune_on_node(
     with tempfile.TemporaryDirectory(prefix="kiln-") as name:
         folder = Path(name)
         paths = [folder / "model" / relative for relative in files]
-        for path, content in zip(paths, files.values(), strict=True):
+        for path, content in zip(paths, files.values()):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
         if target_file is not None:

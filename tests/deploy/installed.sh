@@ -6,7 +6,8 @@ source "$(dirname "$0")/common.sh"
 library=$(find "$prefix" -name libkiln.so.1)
 size=$(stat --format=%s "$library")
 ((size < 300000)) || fail "the shared runtime has $size bytes"
-exported=$(nm --dynamic --defined-only --just-symbols "$library" | sort)
+# That one is for the Python package; see runtime/cancel_timer.h.
+exported=$(nm --dynamic --defined-only --just-symbols "$library" | grep -vx kiln_internal_ask_when_due | sort)
 declared=$(grep -v '^ *//' "$prefix/include/kiln.h" | grep -oP 'kiln_\w+(?=\()' | sort)
 [[ $exported == "$declared" ]] || fail "it exports other symbols than kiln.h declares: $exported"
 

@@ -92,6 +92,40 @@ def test_a_signal_ends_an_endless_loop(parse):
     assert model(False, [2])[0].tolist() == [2]
 
 
+def test_a_handler_that_does_not_raise_lets_a_run_go_on(parse):
+    body = "body = b (int64 i, bool c, float[1] v) => (bool d, float[1] w) { d = Identity(c)  w = Neg(v) }"
+    model = kiln.compile(parse(f"(int64 n, bool go, float[1] x) => (float[1] y) {{ y = Loop<{body}>(n, go, x) }}"))
+    calls = []
+
+    def handler(*_):
+        calls.append(None)
+        if len(calls) % 3 == 0:
+            raise TimeoutError
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+
+    previous = signal.signal(signal.SIGALRM, handler)
+    try:
+        for expected in 3, 6:
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            with pytest.raises(TimeoutError):
+                model(2**62, True, [1])
+            assert len(calls) == expected
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+
+
+def test_reads_an_array_that_is_read_only(subtraction):
+    a = np.frombuffer(A.tobytes(), np.float32).reshape(A.shape)
+    assert kiln.compile(subtraction)(a, B)[1].tolist() == [[4, -1, 6]]
+
+
+@pytest.mark.parametrize("option", [{"threads": 2**32 + 1}, {"threads": -1}, {"memory_limit": -1}])
+def test_refuses_a_number_that_is_out_of_range(subtraction, option):
+    kiln.compile(subtraction, "model.kiln")
+    with pytest.raises(kiln.InputError, match=str(*option.values())):
+        kiln.load("model.kiln", **option)
+
+
 def test_python_numbers_take_the_type_only_if_it_holds_them(parse):
     model = kiln.compile(parse("(uint8[2] x) => (uint8[2] y) { y = Identity(x) }"))
     assert model([1, 255])[0].tolist() == [1, 255]

@@ -36,7 +36,8 @@ def test_each_case_is_right_or_refused():
             actual = kiln.backend.prepare(case.model, threads=1).run(inputs)
         except kiln.InputError:
             continue
-        for ours, theirs in zip(actual, expected, strict=True):
+        assert len(actual) == len(expected), case.name
+        for ours, theirs in zip(actual, expected):
             # Half precision leaves room for one rounding.
             rtol = 2 * case.rtol if theirs.dtype == np.float16 else case.rtol
             np.testing.assert_allclose(ours, theirs, rtol, max(case.atol, 1e-6), err_msg=case.name, strict=True)

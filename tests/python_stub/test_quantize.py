@@ -251,7 +251,7 @@ def test_a_name_stays_text_on_the_page():
 def test_compare_gives_errors_agreement_and_top_1():
     weights = np.random.default_rng(3).standard_normal((2, 10, 1152), np.float32)
     weights[1] = weights[0] + weights[1] / 2
-    for name, w in zip(("a.onnx", "b.onnx"), weights, strict=True):
+    for name, w in zip(("a.onnx", "b.onnx"), weights):
         onnx.save(model_of("f = Flatten(x)  y = Gemm<transB=1>(f, w)", w=w), name)
     a, b = np.reshape(normal(30), (30, -1)) @ weights.transpose(0, 2, 1)
     labels = np.where(np.arange(30) < 20, a.argmax(1), (a.argmax(1) + 1) % 10)
@@ -292,7 +292,7 @@ def precision_and_recall(model, tests):
     for image, boxes, classes in tests:
         own_boxes, _, own_classes = model(image)
         reported += len(own_boxes)
-        for box, kind in zip(boxes, classes, strict=True):
+        for box, kind in zip(boxes, classes):
             found += ((drawings.overlaps(box, own_boxes) > 0.5) & (own_classes == kind)).any()
     return np.array([found / reported, found / sum(len(classes) for _, _, classes in tests)])
 
