@@ -556,11 +556,13 @@ Exit status: 0 success, 1 bad input, 2 bad usage, 70 a bug in Kiln.)");
 }  // namespace kiln::cli
 
 int main(int argc, char** argv) {
-#if defined(KILN_USES_MIMALLOC) && MI_MALLOC_VERSION < 210  // Later versions lack the option.
-  // Or freed weights would stay in the heap, and count against the run that follows a compilation.
-  mi_option_set(mi_option_decommit_delay, 0);
-#endif
 #ifdef KILN_USES_MIMALLOC
+  // Or freed weights would stay in the heap, and count against the run that follows a compilation.
+#if MI_MALLOC_VERSION < 210
+  mi_option_set(mi_option_decommit_delay, 0);
+#else
+  mi_option_set(mi_option_purge_delay, 0);
+#endif
   // Its `operator new` aborts where the standard's would throw.
   mi_register_error(
       [](int error, void*) {
