@@ -150,7 +150,8 @@ GroupedModel read_model(const std::filesystem::path& model, const CompileOptions
                                             : import_onnx(model, options.import, loop_form_for(options));
   try {
     // A GPU takes its frame in one buffer, which it may share with the caller.
-    const std::optional<abi::Frame> frame = add_camera(graph, options.camera, /*has_pitches=*/!options.target.gpu);
+    const std::optional<abi::Frame> frame =
+        add_camera(graph, options.camera, std::ssize(options.labels), /*has_pitches=*/!options.target.gpu);
     GroupedModel grouped = group_model(std::move(graph), options.target, options.graph);
     grouped.frame = frame;
     return grouped;

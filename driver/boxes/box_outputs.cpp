@@ -61,6 +61,17 @@ class OutputChooser {
     });
   }
 
+  /// Boxes with a score for each class beside them have not been through NMS.
+  void refuse_raw_head(const OutputShape& boxes) const {
+    const auto has_class_scores = [&](const OutputShape& output) {
+      return &output != &boxes && output.type.is_float() && output.shape.size() == boxes.shape.size() &&
+             std::equal(boxes.shape.begin(), boxes.shape.end() - 1, output.shape.begin()) && output.shape.back() > 1;
+    };
+    if (names_.empty() && boxes.shape.size() == 3 && boxes.shape.back() == 4 &&
+        std::ranges::any_of(outputs_, has_class_scores))
+      throw error("the boxes seem to have a score for each class, as before NMS, which --detect ssd reads");
+  }
+
  private:
   [[nodiscard]] std::optional<size_t> choose(size_t position, std::string_view role, const OutputTest& fits,
                                              const OutputTest& is_likely) const {
@@ -102,7 +113,9 @@ class OutputChooser {
 BoxRoles find_box_outputs(const std::vector<OutputShape>& outputs, const std::vector<std::string>& names) {
   const OutputChooser chooser(outputs, names);
   const size_t boxes = chooser.boxes();
-  return {boxes, chooser.list(1, "scores", outputs[boxes], true), chooser.list(2, "classes", outputs[boxes], false)};
+  const std::optional<size_t> scores = chooser.list(1, "scores", outputs[boxes], true);
+  if (!scores) chooser.refuse_raw_head(outputs[boxes]);
+  return {boxes, scores, chooser.list(2, "classes", outputs[boxes], false)};
 }
 
 }  // namespace kiln

@@ -19,7 +19,7 @@ std::string_view name_of(DetectorHead head) {
   return names.at(static_cast<size_t>(head));
 }
 
-std::optional<abi::Frame> add_camera(Graph& graph, const CameraOptions& options, bool has_pitches) {
+std::optional<abi::Frame> add_camera(Graph& graph, const CameraOptions& options, int64_t labels, bool has_pitches) {
   const auto& [frame, detection] = options;
   if (!frame && !detection) return std::nullopt;
   const auto inputs = transformed(graph.inputs, [](const Port& port) {
@@ -35,7 +35,7 @@ std::optional<abi::Frame> add_camera(Graph& graph, const CameraOptions& options,
   const Placement placement =
       frame ? add_frame(graph, position, picture, *frame, has_pitches) : place_picture(picture, picture, Fit::stretch);
   try {
-    if (detection) add_detection(graph, picture, placement, *detection);
+    if (detection) add_detection(graph, picture, placement, *detection, labels);
   } catch (const InputError& error) {
     throw error.within(fmt::format("--detect {}", name_of(detection->head)));
   }
@@ -47,7 +47,7 @@ std::optional<abi::Frame> add_camera(Graph& graph, const CameraOptions& options,
 
 Metadata describe_camera(const CameraOptions& options) {
   Metadata keys;
-  if (options.frame) keys.emplace_back("kiln.fit", name_of(fit_of(options.frame->picture, false).value_or(Fit::crop)));
+  if (options.frame) keys.emplace_back(fit_key, name_of(fit_of(options.frame->picture, false).value_or(Fit::crop)));
   if (const auto& detection = options.detection) {
     keys.emplace_back(detect_key, name_of(detection->head));
     keys.emplace_back(least_score_key, fmt::format("{}", detection->limits.least_score));

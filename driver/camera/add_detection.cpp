@@ -76,6 +76,25 @@ Proposals proposals_of(const std::vector<Port>& outputs, const Sides& picture, c
   return proposals;
 }
 
+/// A list that is longer or shorter than the head would give boxes the names of other classes.
+Proposals with_all_named(Proposals proposals, int64_t labels) {
+  const int64_t classes = proposals.first_class + proposals.classes;
+  if (labels == 0 || labels == classes) return proposals;
+  const char* const background = proposals.first_class > 0 ? ", the background first" : ", and none for a background";
+  throw InputError(fmt::format("the output has scores for {} class(es), but {} are named", classes, labels),
+                   fmt::format("check the family, or give --labels a name for each class{}", background));
+}
+
+/// An export for masks or poses has further numbers after each box's six.
+std::vector<Port> without_masks_or_poses(const std::vector<Port>& outputs) {
+  constexpr int64_t box_columns = 6;
+  std::vector<Port> heads = heads_among(outputs);
+  if (heads.size() != 1 || heads[0].value.capacity(2) <= box_columns) return outputs;
+  const Tensor rows = heads[0].value;
+  heads[0].value = compute({rows.extent(0), rows.extent(1), box_columns}, [&](const Index& i) { return rows[i]; });
+  return heads;
+}
+
 /// A float32 from a list whose other dimensions are 1, or 0 beyond its end.
 Expr entry_of(const Tensor& list, const Expr& row) {
   const auto index = transformed(list.shape(), [&](const Expr& extent) { return extent.is(1) ? Expr(0) : row; });
@@ -107,13 +126,22 @@ BoxList own_boxes(const std::vector<Port>& outputs, const Sides& picture, const 
   return {boxes.extent(boxes.rank() - 2), box, field(roles.scores, 4, 1), field(roles.classes, 5, 0)};
 }
 
+BoxList boxes_of(const std::vector<Port>& outputs, const Sides& picture, const DetectOptions& options, int64_t labels) {
+  if (options.head != DetectorHead::model) {
+    const Proposals proposals = with_all_named(proposals_of(outputs, picture, options), labels);
+    return suppress_proposals(proposals, picture, options.limits);
+  }
+  const bool is_export = options.classes && options.outputs.names.empty();
+  return rank_boxes(own_boxes(is_export ? without_masks_or_poses(outputs) : outputs, picture, options.outputs),
+                    options.limits);
+}
+
 }  // namespace
 
-void add_detection(Graph& graph, const Sides& picture, const Placement& placement, const DetectOptions& options) {
+void add_detection(Graph& graph, const Sides& picture, const Placement& placement, const DetectOptions& options,
+                   int64_t labels) {
   const std::vector<Port> outputs = unrounded_outputs(graph);
-  const BoxList boxes = options.head == DetectorHead::model
-                            ? rank_boxes(own_boxes(outputs, picture, options.outputs), options.limits)
-                            : suppress_proposals(proposals_of(outputs, picture, options), picture, options.limits);
+  const BoxList boxes = boxes_of(outputs, picture, options, labels);
   GraphBuilder builder;
   const Definition definition = {.outputs = {detection_rows(boxes, placement)}};
   builder.add_output("detections", builder.add(definition, {"detect", "Detect"}).front());

@@ -60,7 +60,10 @@ Placement placement_for(const Sides& size, const Sides& picture, const PictureOp
   const Sides resized = options.resize ? Sides{options.resize->height, options.resize->width}
                                        : Sides{size.height * *options.shorter_side / shorter,
                                                size.width * *options.shorter_side / shorter};
-  if (resized.height.range().max < picture.height.range().min || resized.width.range().max < picture.width.range().min)
+  // Where the frame's size is a range, the ranges of `resized` are too wide to show this.
+  const bool is_short = options.shorter_side && *options.shorter_side < min(picture.height, picture.width).range().min;
+  if (is_short || resized.height.range().max < picture.height.range().min ||
+      resized.width.range().max < picture.width.range().min)
     throw InputError("--resize leaves the frame smaller than the model's input", "give a size that covers the input");
   return place_resized(size, resized, picture);
 }

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <span>
 
 #include "support/error.h"
 #include "support/files.h"
@@ -40,6 +41,23 @@ std::string repr_as_json(std::string_view text) {
   return json;
 }
 
+/// From lines such as "0 cat" or "1: dog". They must count from 0 and 1, since a name may begin with a number too.
+std::optional<std::vector<std::string>> numbered_names(std::span<const std::string> lines) {
+  std::vector<std::string> names;
+  for (const std::string& line : lines) {
+    if (line.empty()) continue;
+    size_t category = most_classes;
+    const char* const end = line.data() + line.size();
+    const std::string_view rest(std::from_chars(line.data(), end, category).ptr, end);
+    const size_t start = rest.find_first_not_of(" \t:,;");
+    const bool is_next = names.size() < 2 ? category == names.size() : category >= names.size();
+    if (!is_next || category >= most_classes || start == 0 || start == std::string_view::npos) return std::nullopt;
+    names.resize(category);
+    names.emplace_back(trimmed(rest.substr(start), "\""));
+  }
+  return names.empty() ? std::nullopt : std::optional(names);
+}
+
 }  // namespace
 
 std::optional<std::vector<std::string>> parse_class_names(std::string_view text) {
@@ -64,15 +82,23 @@ std::vector<std::string> read_class_names(const std::filesystem::path& path) {
                       R"(write one name on each line, or a list such as ["cat", "dog"])");
   };
   const std::string_view content = trimmed(text, " \t\r\n");
-  if (content.empty()) throw refusal("it has no names");
   if (path.extension() == ".yaml" || path.extension() == ".yml") throw refusal("Kiln does not read YAML");
   if (content.starts_with('[') || content.starts_with('{')) {
     if (auto names = parse_class_names(content)) return *std::move(names);
     throw refusal("it is no list of names, nor a dictionary from numbers to names");
   }
-  // An empty line is a class with no name, except at the end.
+  if (path.extension() == ".pbtxt" || content.starts_with("item {"))
+    throw refusal("Kiln does not read TensorFlow's label maps");
   std::vector<std::string> names = split_at(text, '\n');
-  while (names.back().empty()) names.pop_back();
+  if (auto numbered = numbered_names(names)) return *std::move(numbered);
+  // A table may have a row of titles.
+  if (auto numbered = numbered_names(std::span(names).subspan(1)); numbered && numbered->size() > 1)
+    return *std::move(numbered);
+  if (content.find('\n') == std::string_view::npos)
+    names = split_at(content, content.find(';') == std::string_view::npos ? ',' : ';');
+  // An empty line is a class with no name, except at the end.
+  while (!names.empty() && names.back().empty()) names.pop_back();
+  if (names.empty()) throw refusal("it has no names");
   return names;
 }
 

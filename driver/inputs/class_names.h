@@ -13,7 +13,8 @@ namespace kiln {
 /// Nothing if the text is anything else.
 std::optional<std::vector<std::string>> parse_class_names(std::string_view text);
 
-/// From a file with such a text, or with a name on each line. Throws `InputError`.
+/// From a file with such a text, with a name on each line, which may follow its number, or with all names on one line.
+/// Throws `InputError`.
 std::vector<std::string> read_class_names(const std::filesystem::path& path);
 
 }  // namespace kiln

@@ -18,11 +18,12 @@ int64_t classes_in(const Tensor& head, size_t axis, int64_t leading, std::option
   const bool is_one_picture = head.rank() == 3 && head.extent(0).is(1) && head.type() == float32;
   const int64_t room = is_one_picture ? head.extent(axis).as_integer().value_or(0) - leading : 0;
   // Thousands of classes at fewer anchors are another family's head, whose axes are the other way round.
+  // So are more classes than are known, unless the rest could be masks or key points.
   constexpr int64_t many_classes = 500;
-  const bool is_transposed = !known && room > many_classes && room > head.capacity(3 - axis);
+  const bool is_transposed = room > known.value_or(many_classes) && room > head.capacity(3 - axis);
   if (room < known.value_or(1) || is_transposed || head.element_capacity() == 0) {
     throw InputError(fmt::format("the output is {}, but must be float32{}", describe(head), wanted),
-                     "name the detector's own family, and export it for a batch of one");
+                     "name the detector's own family with --detect, and export it for a batch of one");
   }
   return known.value_or(room);
 }

@@ -116,6 +116,9 @@ def test_several_pictures_or_a_folder(export, picture):
     assert sorted(path.name for path in Path("drawn").iterdir()) == ["a.png", "b.png", "c.png"]
     assert np.load("out/c/output_0.npy").shape == (1, 6)
     assert len(records(export, "--input", "set/b.png", "set/c.png", "--detect", "yolov8")) == 2
+    Path("drawn/a.png").unlink()
+    records(export, "--input", picture, "--boxes", "drawn")
+    assert Path("drawn/a.png").exists()
     assert "holds none of them" in command("run", export, "--input", "set", "--boxes", "set", status=2)
     assert "nothing would be kept" in command("run", export, "--input", "set", status=2)
 
@@ -132,6 +135,127 @@ def test_labels_come_from_a_file(parse, text):
 
 
 @pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("0  person\n1  traffic light\n3  car\n", ["person", "traffic light", "", "car"]),
+        ("0: cat\r\n1: dog\r\n", ["cat", "dog"]),
+        ('id,name\n0,cat\n1,"dog, small"\n', ["cat", "dog, small"]),
+        ("cat, dog,bird\n", ["cat", "dog", "bird"]),
+        ("cat;dog, small;", ["cat", "dog, small"]),
+        ("0\n1\n2\n", ["0", "1", "2"]),
+        ("0 to 9\n10 to 19\n", ["0 to 9", "10 to 19"]),
+        ("1 euro\n2 euro\n", ["1 euro", "2 euro"]),
+    ],
+)
+def test_labels_may_be_numbered_or_on_one_line(export, text, names):
+    Path("names.txt").write_text(text)
+    assert kiln.compile(export, labels="names.txt").labels == names
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("item {\n  id: 1\n  name: 'cat'\n}\n", "label maps"), (" \n", "no names")]
+)
+def test_other_files_are_not_taken_for_labels(export, text, words):
+    Path("names.txt").write_text(text)
+    assert words in command("inspect", export, "--labels", "names.txt", status=1)
+
+
+def test_labels_must_be_as_many_as_the_classes(export, picture, parse):
+    with pytest.raises(kiln.InputError, match=r"2 class\(es\), but 3 are named"):
+        kiln.compile(export, detect="auto", labels=["background", "cat", "dog"])
+    kiln.compile(export, "m.kiln", detect="auto")
+    assert records("m.kiln", "--input", picture, "--labels", "a,b")[0]["boxes"][0]["label"] == "b"
+    assert "but 3 are named" in command("run", "m.kiln", "--input", picture, "--labels", "a,b,c", status=1)
+
+    ssd = parse("""(float[1, 3, 8, 8] x, float[1, 5, 3] s, float[1, 5, 4] b) => (float[1, 5, 3] p, float[1, 5, 4] q)
+        { p = Neg(s)  q = Neg(b) }""")
+    with pytest.raises(kiln.InputError, match="the background first"):
+        kiln.compile(ssd, frame="x=rgb:8x8", detect="ssd", labels=["cat", "dog"])
+    assert kiln.compile(ssd, frame="x=rgb:8x8", detect="ssd", labels=["none", "cat", "dog"]).labels[1] == "cat"
+
+    with pytest.raises(kiln.InputError, match="2 classes, but 3 are named"):
+        kiln.compile(parse("(float[1, 2] x) => (float[1, 2] y) { y = Neg(x) }"), labels=["background", "cat", "dog"])
+
+
+def export_of(parse, head, metadata):
+    """Its output is `head` for a white picture."""
+    model = parse(f"""(float[1, 3, 32, 32] images) => (float{list(head.shape)} output0)
+        {{ peak = ReduceMax<keepdims=0>(images)  output0 = Mul(head, peak) }}""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(head.astype(np.float32), "head"))
+    onnx.helper.set_model_props(model, metadata)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("shape", "metadata", "family"),
+    [
+        ((1, 6, 21), {key: ULTRALYTICS[key] for key in ("stride", "names")}, "auto"),  # YOLOv9 has YOLOv5's keys.
+        ((1, 300, 6), ULTRALYTICS, "auto"),  # NMS was appended later.
+        ((1, 300, 6), {**ULTRALYTICS, "end2end": "True"}, "yolov8"),
+        ((1, 7, 21), {**ULTRALYTICS, "task": "obb"}, "yolov8"),  # The last channel is an angle.
+    ],
+)
+def test_a_head_that_contradicts_the_metadata_is_refused(parse, shape, metadata, family):
+    with pytest.raises(kiln.InputError, match="family"):
+        kiln.compile(export_of(parse, np.ones(shape), metadata), detect=family)
+
+
+def test_an_export_with_nms_and_poses_gives_its_boxes(parse):
+    rows = np.array([[[1, 2, 3, 4, 0.5, 1, 9, 9, 9], [0] * 9]])
+    model = kiln.compile(export_of(parse, rows, {**ULTRALYTICS, "task": "pose", "end2end": "True"}), detect="auto")
+    assert model(np.ones((1, 3, 32, 32), np.float32))[0].tolist() == [[1, 2, 3, 4, 0.5, 1]]
+
+
+@pytest.fixture
+def identity(parse):
+    return parse("(float[1, 3, 16, 32] x) => (float[1, 3, 16, 32] y) { y = Identity(x) }")
+
+
+def test_compare_gives_an_export_and_its_module_the_same_pixels(identity, picture):
+    onnx.helper.set_model_props(identity, ULTRALYTICS)
+    onnx.save(identity, "m.onnx")
+    kiln.compile("m.onnx", "m.kiln")
+    Path("set").mkdir()
+    shutil.move(picture, "set")
+    result = json.loads(command("compare", "m.onnx", "m.kiln", "--data", "set", "--json"))
+    assert result["outputs"][0]["largest_error"] == 0
+
+
+def test_a_picture_is_not_stretched_for_a_frame_that_keeps_proportions(identity, picture):
+    onnx.save(identity, "m.onnx")
+    kiln.compile("m.onnx", "m.kiln", frame="rgb:16x32", pictures={"fit": "letterbox"})
+    direct = records("m.onnx", "--input", picture, "--fit", "letterbox")[0]["outputs"]["y"]["values"]
+    for model in ["m.kiln"], ["m.onnx", "--frame", "rgb:16x32", "--fit", "letterbox"]:
+        np.testing.assert_allclose(records(*model, "--input", picture)[0]["outputs"]["y"]["values"], direct, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "options", "side"),
+    [(ULTRALYTICS, "", 16), (ULTRALYTICS, "--resize 8", 8), ({}, "--fit letterbox", 16), ({}, "--resize 8x8", 8)],
+)
+def test_the_options_choose_a_pictures_size_within_ranges(parse, picture, metadata, options, side):
+    model = parse("(float[1, 3, h, w] x) => (float[1, 3, h, w] y) { y = Neg(x) }")
+    onnx.helper.set_model_props(model, metadata)
+    kiln.compile(model, "m.kiln", shapes={"x": [1, 3, (4, 16), (4, 16)]})
+    assert records("m.kiln", "--input", picture, *options.split())[0]["outputs"]["y"]["shape"] == [1, 3, side, side]
+
+
+def test_boxes_before_nms_are_not_drawn_as_final(parse, picture):
+    model = parse("""(float[1, 3, 4, 5] x) => (float[1, 15, 4] boxes, float[1, 15, 2] scores)
+        <int64[3] rows = {1, 15, 4}, int64[2] columns = {0, 1}>
+        { boxes = Reshape(x, rows)  scores = Gather<axis=2>(boxes, columns) }""")
+    onnx.save(model, "m.onnx")
+    run = ("run", "m.onnx", "--input", picture, "--boxes", "out.png")
+    assert "--detect ssd" in command(*run, status=1)
+    assert len(records(*run[1:], "--box-outputs", "boxes")[0]["boxes"]) == 15
+
+
+def test_resize_must_cover_the_input_for_a_range_of_frames(identity):
+    with pytest.raises(kiln.InputError, match="smaller than the model's input"):
+        kiln.compile(identity, frame="rgb:16..64x16..64", pictures={"resize": 12})
+
+
+@pytest.mark.parametrize(
     ("options", "words"),
     [
         ("--frame nv12:1081x1920", "even height"),
@@ -143,6 +267,7 @@ def test_labels_come_from_a_file(parse, text):
         ("--iou 0.5", "--iou has no effect"),
         ("--min-score 0.5", "--min-score has no effect"),
         ("--detect yolov8 --box-format yxyx", "--box-format has no effect"),
+        ("--detect yolov8 --min-score 25", "give a fraction"),
         ("--detect model --iou 0.5", "--iou has no effect"),
     ],
 )

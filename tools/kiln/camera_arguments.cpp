@@ -60,6 +60,8 @@ DetectOptions detection_for(const CameraArguments& camera, const std::optional<E
   if (const std::string option = camera.box_layout_option();
       !option.empty() && !is_ssd && options.head != DetectorHead::model)
     throw no_effect(option, where);
+  if (camera.least_score >= 1 && !is_ssd && options.head != DetectorHead::model)
+    throw UsageError("--min-score: no box can score more than 1", "give a fraction, such as 0.25");
   options.outputs = {camera.box_outputs, camera.box_format.value_or(BoxFormat::xyxy),
                      camera.are_fractions.value_or(is_ssd)};
   DetectionLimits& limits = options.limits;

@@ -9,6 +9,7 @@
 #include <system_error>
 #include "driver/inputs/conversion.h"
 #include "driver/module_writer.h"
+#include "driver/run/detection.h"
 #include "driver/standalone/application_folder.h"
 #include "graph/onnx/import.h"
 #include "ir/target/boards.h"
@@ -50,6 +51,16 @@ void inspect_batch(const Arguments& arguments) {
     }
   }
   if (arguments.json) std::cout << list.dump(2) << '\n';
+}
+
+/// A name too many, such as a background's, would give every class its neighbour's.
+void check_labels_of_classifier(const runtime::Plan& plan, const std::vector<std::string>& labels) {
+  if (labels.empty() || plan.outputs.size() != 1 || is_detector(plan)) return;
+  const std::vector<int64_t>& shape = plan.outputs.front().shape;
+  if (shape.size() != 2 || shape[0] != 1 || shape[1] < 2 || shape[1] == std::ssize(labels)) return;
+  throw InputError(
+      fmt::format("--labels: the output has scores for {} classes, but {} are named", shape[1], labels.size()),
+      "give a name for every class, with the background if the model has one");
 }
 
 }  // namespace
@@ -114,6 +125,7 @@ void compile_command(const Arguments& arguments) {
   options.import.drops_frozen_inputs = true;
   read_onnx_inputs(arguments.model, arguments.inputs, options);
   const Compilation compilation = compile_with_notes(arguments.model, options);
+  check_labels_of_classifier(compilation.contents, arguments.model.camera.labels);
   write_module(compilation.contents, arguments.output);
   report_written(arguments.output,
                  fmt::format("{}, {} step(s) for {}, scheduled for {} thread(s)",

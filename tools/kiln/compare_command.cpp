@@ -83,8 +83,13 @@ nlohmann::ordered_json json_of(const Comparison& comparison) {
 }  // namespace
 
 ModelArgument plain_model(const ModelArgument& model, const std::filesystem::path& path) {
-  return {
-      .path = path, .shapes = model.shapes, .constants = model.constants, .outputs = model.outputs, .is_quiet = true};
+  return {.path = path,
+          .shapes = model.shapes,
+          .constants = model.constants,
+          .outputs = model.outputs,
+          .inputs = {.picture = model.inputs.picture},
+          .camera = {.keeps_proportions = model.camera.keeps_proportions},
+          .is_quiet = true};
 }
 
 Comparison compare_models(const ModelArgument& first, const ModelArgument& second, const SampleFiles& samples,
@@ -167,6 +172,11 @@ void compare_command(const CompareArguments& arguments, std::ostream& out) {
   if (samples.files.empty()) throw InputError("--data: the folder has only the labels", "add a file for each sample");
   if (!given.calibration || samples.has_pictures()) samples.picture = given.inputs.picture;
   second.inputs.files = {samples.files.front().string()};
+  first.inputs.files = second.inputs.files;
+  settle_camera(first);
+  settle_camera(second);
+  // Both must see the same pixels, even if only one has an export's metadata.
+  first.camera.keeps_proportions = second.camera.keeps_proportions |= first.camera.keeps_proportions;
   quantize_if_asked(second);
   const Comparison comparison = compare_models(first, second, samples, arguments);
   if (arguments.json) {

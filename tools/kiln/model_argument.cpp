@@ -6,6 +6,7 @@
 #include <iostream>
 #include <set>
 
+#include "driver/camera/add_camera.h"
 #include "driver/inputs/conversion.h"
 #include "driver/inputs/picture_format.h"
 #include "driver/inputs/read_inputs.h"
@@ -24,11 +25,13 @@
 namespace kiln::cli {
 namespace {
 
-/// A dimension that has a range is open, except that a letterbox takes all the room there is.
+/// A dimension that has a range is open, except that a picture that is fitted takes all the room there is.
 std::vector<int64_t> expected_shape(const std::vector<int64_t>& least, std::vector<int64_t> greatest,
-                                    bool keeps_proportions) {
+                                    const PictureOptions& picture, bool keeps_proportions) {
+  const bool has_own_size = picture.resize || picture.shorter_side || picture.crop;
+  const bool is_fitted = picture.fit || (keeps_proportions && !has_own_size);
   for (size_t d = 0; d < greatest.size(); ++d) {
-    if (least[d] != greatest[d] && !keeps_proportions) greatest[d] = ExpectedInput::open;
+    if (least[d] != greatest[d] && !is_fitted) greatest[d] = ExpectedInput::open;
   }
   return greatest;
 }
@@ -45,9 +48,9 @@ std::vector<ExpectedInput> onnx_inputs(const ModelArgument& model) {
   for (const DeclaredInput& declared : declared_inputs(model.path)) {
     const auto fixed = std::ranges::find(model.shapes, declared.name, &NamedShape::name);
     inputs.push_back({declared.name, to_element_type(declared.type),
-                      fixed == model.shapes.end()
-                          ? declared.shape
-                          : expected_shape(fixed->least, fixed->shape, model.camera.keeps_proportions)});
+                      fixed == model.shapes.end() ? declared.shape
+                                                  : expected_shape(fixed->least, fixed->shape, model.inputs.picture,
+                                                                   model.camera.keeps_proportions)});
     inputs.back().keeps_proportions = model.camera.keeps_proportions;
   }
   return inputs;
@@ -63,8 +66,9 @@ std::vector<ExpectedInput> free_inputs(const ModelArgument& model, const Compile
 /// Marks the input that a frame replaces.
 std::vector<ExpectedInput> with_frame(const ModelArgument& model, std::vector<ExpectedInput> inputs) {
   if (const std::optional<FrameOptions>& frame = model.camera.frame) {
-    inputs[find_picture_input(inputs, frame->input, frame->picture.layout)].frame = {
-        frame->encoding, frame->least_size.value_or(frame->size), frame->size};
+    ExpectedInput& input = inputs[find_picture_input(inputs, frame->input, frame->picture.layout)];
+    input.frame = {frame->encoding, frame->least_size.value_or(frame->size), frame->size};
+    input.keeps_proportions |= frame->picture.fit != Fit::stretch;
   }
   return inputs;
 }
@@ -73,7 +77,8 @@ std::vector<ExpectedInput> module_inputs(const ModelArgument& model, const runti
   const bool keeps_proportions =
       model.camera.keeps_proportions || is_detector(plan) || exported_detector(plan.metadata);
   auto inputs = transformed(plan.inputs, [&](const runtime::Port& port) {
-    return ExpectedInput{port.name, port.type, expected_shape(port.least_shape(), port.shape, keeps_proportions),
+    return ExpectedInput{port.name, port.type,
+                         expected_shape(port.least_shape(), port.shape, model.inputs.picture, keeps_proportions),
                          std::nullopt, keeps_proportions};
   });
   if (const std::optional<abi::Frame>& frame = plan.frame) {
@@ -82,6 +87,8 @@ std::vector<ExpectedInput> module_inputs(const ModelArgument& model, const runti
     };
     const runtime::Port& port = plan.inputs[frame->input];
     inputs[frame->input].frame = {frame->encoding, size_of(port.least_shape()), size_of(port.shape)};
+    const std::string* fit = runtime::find_value(plan.metadata, fit_key);
+    inputs[frame->input].keeps_proportions |= fit != nullptr && *fit != name_of(Fit::stretch);
   }
   return inputs;
 }

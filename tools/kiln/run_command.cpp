@@ -44,8 +44,10 @@ std::vector<fs::path> files_in_turn(const Arguments& arguments) {
     std::error_code ignored;
     return fs::is_directory(path, ignored);
   };
+  // A pattern such as *.jpg may match one file.
+  const size_t least = arguments.model.camera.draws_boxes && is_folder(arguments.drawing) ? 1 : 2;
   if (std::ranges::none_of(given, is_folder) &&
-      (given.size() < 2 || !std::ranges::all_of(given, is_picture_file) || input_count(arguments.model) != 1))
+      (given.size() < least || !std::ranges::all_of(given, is_picture_file) || input_count(arguments.model) != 1))
     return {};
   std::vector<fs::path> files;
   for (const std::string& path : given)
@@ -118,6 +120,12 @@ class Presenter {
     if (camera_.detection) return;
     if (const std::string option = camera_.box_layout_option(); !option.empty())
       refuse_for_module(option, arguments_.model.path);
+    const bool has_raw_head = *runtime::find_value(plan.metadata, detect_key) != name_of(DetectorHead::model);
+    if (has_raw_head && !plan.labels.empty() && labels_.size() != plan.labels.size()) {
+      throw InputError(
+          fmt::format("--labels: the module has {} class(es), but {} are named", plan.labels.size(), labels_.size()),
+          "give a name for each class that `kiln inspect` shows");
+    }
     const std::string* least = runtime::find_value(plan.metadata, least_score_key);
     if (camera_.least_score && least != nullptr && *camera_.least_score < std::strtod(least->c_str(), nullptr)) {
       throw no_effect("--min-score", fmt::format("below the {} that the module was compiled with", printable(*least)),
