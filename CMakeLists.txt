@@ -10,6 +10,7 @@ option(KILN_REQUIRE_TOOLS "Fail, rather than skip, tests that lack an emulator o
 option(KILN_SANITIZE "Build with ASan, UBSan and the fuzzers, which needs Clang" OFF)
 option(KILN_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
+set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ON)  # cmake/InstallCompiler.cmake reads those of every folder.
 include(cmake/Setup.cmake)
 include(cmake/Dependencies.cmake)
 
@@ -27,6 +28,8 @@ if(KILN_BUILD_COMPILER)
   foreach(folder ir passes ops graph codegen driver autotune quantize tools/kiln bench)
     add_subdirectory(${folder})
   endforeach()
+  include(cmake/BoardRuntimes.cmake)
+  include(cmake/InstallCompiler.cmake)
   if(KILN_BUILD_TESTS)
     enable_testing()
     add_subdirectory(tests)

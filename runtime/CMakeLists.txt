@@ -36,10 +36,11 @@ target_link_libraries(kiln_runtime_shared PRIVATE ${CMAKE_THREAD_LIBS_INIT} ${CM
 target_link_options(kiln_runtime_shared PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/exports.map LINKER:--gc-sections)
 # The C API only ever grows, so the soname never changes.
-set_target_properties(kiln_runtime_shared PROPERTIES LINKER_LANGUAGE CXX SOVERSION 1 EXPORT_NAME runtime)
+set_target_properties(kiln_runtime_shared PROPERTIES LINKER_LANGUAGE CXX SOVERSION 1)
 
 # This folder cannot go on a user's include path: its error.h would hide the system's.
 configure_file(kiln.h include/kiln.h COPYONLY)
+configure_file(kiln.hpp include/kiln.hpp COPYONLY)
 foreach(library kiln_runtime kiln_runtime_shared)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME kiln)

@@ -9,6 +9,7 @@
 #include "runtime/blocked_signals.h"
 #include "runtime/error.h"
 #include "runtime/process_mark.h"
+#include "runtime/static_program.h"
 
 namespace kiln::runtime {
 namespace {
@@ -96,6 +97,8 @@ void require_own_driver(abi::Device api) {
 }
 
 GpuList list_gpus(abi::Device api) {
+  if (is_static_program())
+    return {{}, "a statically linked program cannot load a GPU's driver", "use a program that is linked dynamically"};
   require_own_driver(api);
   const BlockedSignals blocked;
   return api == abi::Device::cuda ? cuda::list_devices() : opencl::list_devices();

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <optional>
 
+#include "runtime/byte_range.h"
 #include "runtime/format.h"
 #include "runtime/loader.h"
 #include "runtime/validation.h"
@@ -11,38 +12,12 @@ namespace {
 
 using format::SectionKind;
 
-/// Bytes of the image, with access that checks its bounds.
-struct Bytes {
-  const std::byte* data = nullptr;
-  size_t size = 0;
-
-  [[nodiscard]] Bytes slice(uint64_t offset, uint64_t bytes) const {
-    require(offset <= size && bytes <= size - offset, "an offset is out of range");
-    return {data + offset, bytes};
-  }
-
-  [[nodiscard]] std::string_view text() const { return {reinterpret_cast<const char*>(data), size}; }
-
-  template <typename Record>
-  [[nodiscard]] std::vector<Record> records() const {
-    require(size % sizeof(Record) == 0, "a section ends within a record");
-    std::vector<Record> result(size / sizeof(Record));
-    if (size > 0) std::memcpy(result.data(), data, size);
-    return result;
-  }
-
-  template <typename Record>
-  [[nodiscard]] std::vector<Record> records(format::Range range) const {
-    return slice(range.first * sizeof(Record), range.count * sizeof(Record)).template records<Record>();
-  }
-};
-
 class Sections {
  public:
-  Sections(Bytes file, uint32_t count) {
-    const Bytes table = file.slice(sizeof(format::Header), count * sizeof(format::Section));
+  Sections(ByteRange file, uint32_t count) {
+    const ByteRange table = file.slice(sizeof(format::Header), count * sizeof(format::Section));
     for (const format::Section& section : table.records<format::Section>()) {
-      const Bytes bytes = file.slice(section.offset, section.bytes);
+      const ByteRange bytes = file.slice(section.offset, section.bytes);
       require(section.offset % abi::buffer_alignment == 0, "a section is misaligned");
       const auto kind = static_cast<uint32_t>(section.kind);
       if (kind > format::last_section_kind) {
@@ -54,14 +29,14 @@ class Sections {
     }
   }
 
-  Bytes operator[](SectionKind kind) const { return by_kind_[static_cast<uint32_t>(kind)]; }
+  ByteRange operator[](SectionKind kind) const { return by_kind_[static_cast<uint32_t>(kind)]; }
 
   [[nodiscard]] std::string text(format::Text where) const {
     return std::string((*this)[SectionKind::strings].slice(where.first, where.count).text());
   }
 
  private:
-  std::array<Bytes, format::last_section_kind + 1> by_kind_;
+  std::array<ByteRange, format::last_section_kind + 1> by_kind_;
 };
 
 std::vector<Port> read_ports(const Sections& sections, SectionKind kind) {
@@ -179,7 +154,7 @@ Packing read_packing(const Sections& sections) {
 }  // namespace
 
 Plan read_plan(const Mapping& image) {
-  const Bytes file{image.data(), image.size() - sizeof(format::Trailer)};
+  const ByteRange file{image.data(), image.size() - sizeof(format::Trailer)};
   const format::Header header = file.records<format::Header>({0, 1}).front();
   const Sections sections(file, header.section_count);
 

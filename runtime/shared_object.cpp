@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "runtime/error.h"
+#include "runtime/static_program.h"
 
 namespace kiln::runtime {
 namespace {
@@ -25,7 +26,12 @@ bool is_loaded(const std::string& path) {
 
 }  // namespace
 
-SharedObject::SharedObject(const std::byte* data, size_t bytes) : file_(create_memory_file("kiln-kernels")) {
+SharedObject::SharedObject(const std::byte* data, size_t bytes) {
+  if (is_static_program()) {
+    image_.emplace(data, bytes);
+    return;
+  }
+  file_ = Descriptor(create_memory_file("kiln-kernels"));
   // Other code in the process may have loaded a library by the same path and closed its descriptor. The dynamic linker
   // would answer with that library, so move on to a number that it does not know.
   while (file_.is_open() && is_loaded(path_of(file_))) {
@@ -47,10 +53,12 @@ SharedObject::SharedObject(const std::byte* data, size_t bytes) : file_(create_m
   }
 }
 
-SharedObject::~SharedObject() { dlclose(handle_); }
+SharedObject::~SharedObject() {
+  if (handle_ != nullptr) dlclose(handle_);
+}
 
 abi::KernelFunction SharedObject::kernel(const std::string& symbol) const {
-  void* const address = dlsym(handle_, symbol.c_str());
+  void* const address = image_ ? image_->find(symbol) : dlsym(handle_, symbol.c_str());
   if (address == nullptr) {
     throw Error(KILN_BAD_MODULE, "the module is malformed: its code has no kernel '" + symbol + "'",
                 "compile the model again");

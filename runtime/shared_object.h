@@ -1,14 +1,17 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 
 #include "runtime/abi.h"
 #include "runtime/descriptor.h"
+#include "runtime/elf_image.h"
 
 namespace kiln::runtime {
 
-/// A module's CPU code, loaded from memory by the system's dynamic linker.
+/// A module's CPU code, loaded from memory. The system's dynamic linker does that wherever the program has one, since
+/// debuggers and profilers then know the code, and systems that forbid generated code allow it.
 class SharedObject {
  public:
   /// Throws `Error` if the bytes cannot be loaded.
@@ -24,6 +27,7 @@ class SharedObject {
   /// Stays open because the dynamic linker recognises libraries by path, and the path holds this number.
   Descriptor file_;
   void* handle_ = nullptr;
+  std::optional<ElfImage> image_;  ///< In a static program, in place of those two.
 };
 
 }  // namespace kiln::runtime

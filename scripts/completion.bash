@@ -19,6 +19,6 @@ _kiln() {
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
 }
 
-_kiln_commands() { "$@" --help | sed -nE '/^Subcommands:/,/^$/s/^  ([a-z]+) .*/\1/p'; }
+_kiln_commands() { "$@" --help | sed -nE '/^Subcommands:/,/^$/s/^  ([a-z][a-z-]*) .*/\1/p'; }
 
 complete -o default -F _kiln kiln kiln-run

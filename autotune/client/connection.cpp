@@ -53,6 +53,12 @@ std::optional<int> wait_for(pid_t process, double seconds) {
 
 }  // namespace
 
+std::string shell_quoted(const std::string& word) {
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
+  return quoted + "'";
+}
+
 Connection::Connection(const std::string& command, double patience_seconds)
     : process_(start(command)),
       channel_(process_.output.number(), process_.input.number(), patience_seconds),

@@ -10,6 +10,9 @@
 
 namespace kiln::autotune {
 
+/// One word of a shell command, whatever it holds.
+std::string shell_quoted(const std::string& word);
+
 /// A shell command that leads to a worker, with pipes to its standard input and output. It shares standard error and
 /// the terminal, so that ssh can explain itself and ask for a password. It ignores Ctrl-C, which would look like a
 /// fault, and ends when its input closes.

@@ -10,15 +10,6 @@
 #include "support/text.h"
 
 namespace kiln::autotune {
-namespace {
-
-std::string shell_quoted(const std::string& word) {
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  return quoted + "'";
-}
-
-}  // namespace
 
 std::string local_worker_command(const std::filesystem::path& fallback) {
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe");

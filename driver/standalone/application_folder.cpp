@@ -98,7 +98,8 @@ int main(void) {{
 constexpr std::string_view cmake_text = R"(# This file is yours: Kiln writes it only where there is none.
 cmake_minimum_required(VERSION 3.16)
 project(kiln_application C)
-find_package(kiln REQUIRED)
+# The copy in kiln-runtime serves unless CMAKE_PREFIX_PATH names another.
+find_package(kiln REQUIRED HINTS ${CMAKE_CURRENT_SOURCE_DIR}/kiln-runtime CMAKE_FIND_ROOT_PATH_BOTH)
 
 # Each model in this folder becomes a library NAME_kiln, with the function load_NAME.
 file(GLOB sources CONFIGURE_DEPENDS *_kiln.c)
@@ -115,6 +116,8 @@ endforeach()
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   add_executable(main main.c)
   target_link_libraries(main PRIVATE ${libraries})
+  # On another machine it finds libkiln.so.1 beside itself, or in a copy of this whole folder.
+  set_target_properties(main PROPERTIES BUILD_RPATH "$ORIGIN;$ORIGIN/../kiln-runtime/lib")
 endif()
 )";
 

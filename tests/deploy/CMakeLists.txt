@@ -9,15 +9,15 @@ set_target_properties(detect PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/camera camera_example)
 set_target_properties(camera PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_subdirectory(${PROJECT_SOURCE_DIR}/examples/blur blur)
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/blur blur EXCLUDE_FROM_ALL)  # For the linter. Its test builds it.
 kiln_test_on_device(blur pocl ${CMAKE_CURRENT_SOURCE_DIR}/blur.sh)
 
-foreach(name aarch64 documented installed problem_commands stored)
+foreach(name aarch64 documented install_runtime installed musl problem_commands stored)
   add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT KILN_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
 if(NOT KILN_REQUIRE_TOOLS)
-  set_tests_properties(aarch64 PROPERTIES SKIP_RETURN_CODE 77)
+  set_tests_properties(aarch64 install_runtime musl PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
 add_subdirectory(standalone)
@@ -27,6 +27,8 @@ add_custom_command(OUTPUT ${detector} DEPENDS kiln ${PROJECT_SOURCE_DIR}/example
   COMMAND kiln compile ${PROJECT_SOURCE_DIR}/examples/shapes.onnx --threads 3 -o ${detector})
 add_custom_target(compiled_detector DEPENDS ${detector})
 add_compile_definitions(DETECTOR="${detector}" SMALL_MODULE="${CMAKE_CURRENT_SOURCE_DIR}/stored/x86-64-v2.1.kiln")
+
+add_subdirectory(wrapper)
 
 kiln_test(endurance kiln::runtime)
 add_dependencies(test_endurance compiled_detector)

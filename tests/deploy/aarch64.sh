@@ -29,6 +29,21 @@ expect_refusal 'lacks: i8mm' kiln verify $bytes --target newer.json --runner "$(
 expect_refusal 'lacks: dotprod' kiln verify $bytes --target rpi5 --runner "$(worker_on cortex-a53)"
 kiln verify "$stored/model.onnx" --target newer.json --runner "$(worker_on cortex-a53)"
 
+# A project for a board brings that board's library. The compiler is the one that built the library.
+kiln emit examples/shapes.onnx --target rpi4 -o project
+PATH=${PATH#"$prefix/bin:"} CMAKE_PREFIX_PATH='' expect_refusal 'runtime is for aarch64' cmake -S project -B wrong
+cmake -S project -B project/build --toolchain "$root/cmake/aarch64-zig.cmake" \
+  -DKILN_ZIG="$(sed -n 's/^KILN_ZIG:[A-Z]*=//p' "$root/build/aarch64/CMakeCache.txt")" >/dev/null
+cmake --build project/build >/dev/null
+expect 'output 2: ' qemu-aarch64 -L "$libraries" project/build/main
+
+# The Debian package works with nothing but its own files.
+cpack --config "$root/build/aarch64/CPackConfig.cmake" -B packages >/dev/null
+expect 'Package: kiln-runtime.*Architecture: arm64' dpkg-deb --field packages/*.deb Package Architecture
+dpkg-deb --extract packages/*.deb unpacked
+cmp unpacked/usr/lib/libkiln.so.1 project/kiln-runtime/lib/libkiln.so.1
+kiln verify "$stored/model.onnx" --target rpi4 --runner "qemu-aarch64 -L $libraries unpacked/usr/bin/kiln-run worker"
+
 expect_refusal AArch64 kiln-run bench "$stored/aarch64.1.kiln"
 expect_refusal x86-64 qemu-aarch64 -L "$libraries" "$kiln_run" bench "$stored/x86-64-v2.1.kiln"
 

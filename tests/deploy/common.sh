@@ -9,7 +9,7 @@ prefix=$scratch/prefix
 for component in compiler runtime static; do
   cmake --install "${KILN_BUILD:-$root/build}" --prefix "$prefix" --component "$component" --strip >/dev/null
 done
-export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix KILN_CACHE_DIR=
+export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH} KILN_CACHE_DIR=
 mkdir "$scratch/work"
 cd "$scratch/work"
 cp -r "$root/examples" .

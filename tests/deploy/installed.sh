@@ -3,13 +3,19 @@
 # shellcheck source=tests/deploy/common.sh
 source "$(dirname "$0")/common.sh"
 
-library=$(find "$prefix" -name libkiln.so.1)
+library=$(find "$prefix" -maxdepth 3 -name libkiln.so.1)
 size=$(stat --format=%s "$library")
-((size < 300000)) || fail "the shared runtime has $size bytes"
+limit=300000
+# A portable build has the C++ library inside it.
+[[ $(readelf --dynamic "$library") == *libstdc++* ]] || limit=600000
+((size < limit)) || fail "the shared runtime has $size bytes"
 # That one is for the Python package; see runtime/cancel_timer.h.
 exported=$(nm --dynamic --defined-only --just-symbols "$library" | grep -vx kiln_internal_ask_when_due | sort)
 declared=$(grep -v '^ *//' "$prefix/include/kiln.h" | grep -oP 'kiln_\w+(?=\()' | sort)
 [[ $exported == "$declared" ]] || fail "it exports other symbols than kiln.h declares: $exported"
+
+# A wheel cannot hold links.
+find "$prefix" -type l -delete
 
 # Two models in one program. A second `emit` keeps the user's files.
 kiln emit examples/shapes.onnx -o both
@@ -45,9 +51,30 @@ cmake --build static >/dev/null
 expect '^3 and 1 outputs$' static/main
 [[ $(ldd static/main) != *libkiln* ]] || fail "the static library was not used"
 
-read -ra flags < <(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkg-config --cflags --libs kiln)
+read -ra flags < <(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkgconf --cflags --libs kiln)
 cc -Wall -Wextra -Werror -Iboth both/*.c "${flags[@]}" -o plain
 LD_LIBRARY_PATH=${library%/*} expect '^3 and 1 outputs$' ./plain
+
+read -ra flags < <(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkgconf --cflags --libs kiln-static)
+cc -Iboth both/*.c "${flags[@]}" -o plain
+expect '^3 and 1 outputs$' ./plain
+
+# The folder has its own runtime, and moves with it.
+kiln emit examples/shapes.onnx -o alone
+PATH=${PATH#"$prefix/bin:"} CMAKE_PREFIX_PATH='' cmake -S alone -B alone/build >/dev/null
+cmake --build alone/build >/dev/null
+mv alone moved
+expect 'moved/.*kiln-runtime/lib.*/libkiln.so.1' ldd moved/build/main
+expect 'output 2: ' moved/build/main
+expect_refusal "lacks the compiler's library" cmake -S examples/blur -B blur
+
+mkdir -p taken/kiln-runtime
+echo Mine. >taken/kiln-runtime/notes
+expect_refusal 'kiln-runtime exists, and Kiln did not write it' kiln emit examples/shapes.onnx -o taken
+[[ $(find taken -type f) == taken/kiln-runtime/notes ]] || fail "a refused emit wrote files"
+expect_refusal 'no effect on a problem' kiln emit op:dot,n=4 -o taken --musl
+rm -rf "${library%/*}/kiln/aarch64"
+expect 'no runtime for aarch64.*scripts/build-aarch64' kiln emit examples/shapes.onnx --target rpi4 -o lacking
 
 echo '// Mine.' >both/mine_kiln.h
 expect_refusal 'mine_kiln.h exists, and Kiln did not write it' kiln emit examples/shapes.onnx --name mine -o both
@@ -62,6 +89,7 @@ completions() {
   echo "${COMPREPLY[*]}"
 }
 expect '^compile$' completions kiln compi
+expect '^install-runtime$' completions kiln insta
 expect '^merge$' completions kiln log m
 expect '^--threads$' completions kiln-run bench model.kiln --th
 expect '^rk3566 rk3566-gpu rk3588 rk3588-gpu$' completions kiln compile --target rk35

@@ -1,9 +1,7 @@
 // The options that `kiln` and `kiln-run` share. Each stores into a variable that must outlive the parse.
 #pragma once
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include <CLI/CLI.hpp>
 #include <filesystem>
 #include <string>
 #include <vector>

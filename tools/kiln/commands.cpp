@@ -11,6 +11,7 @@
 #include "driver/module_writer.h"
 #include "driver/run/detection.h"
 #include "driver/standalone/application_folder.h"
+#include "driver/standalone/runtime_files.h"
 #include "graph/onnx/import.h"
 #include "ir/target/boards.h"
 #include "ir/target/named_targets.h"
@@ -176,8 +177,11 @@ void emit_command(const Arguments& arguments) {
   options.keep_listings = true;
   const Compilation compilation = compile_with_notes(arguments.model, options);
   make_directory(arguments.output);
+  standalone::require_replaceable_runtime(arguments.output);
   std::vector<std::string> names =
       standalone::write_application_folder(compilation.contents, model_name, arguments.output);
+  if (standalone::write_runtime({compilation.contents.architecture, arguments.uses_musl}, arguments.output))
+    names.emplace_back(standalone::runtime_folder);
   const auto write = [&](const std::string& name, const auto& content) {
     write_file(arguments.output / name, content);
     names.push_back(name);

@@ -21,6 +21,7 @@ struct Arguments {
   InputArguments inputs;
   std::filesystem::path output;
   std::string name;
+  bool uses_musl = false;
   std::filesystem::path output_folder = ".";
   bool has_output_folder = false;  ///< Whether the user named it.
   BenchOptions bench;

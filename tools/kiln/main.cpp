@@ -22,6 +22,7 @@
 #include "tools/common/exit_status.h"
 #include "tools/kiln/commands.h"
 #include "tools/kiln/compare_command.h"
+#include "tools/kiln/install_runtime_command.h"
 #include "tools/kiln/quantize_command.h"
 #include "tools/kiln/values.h"
 
@@ -398,7 +399,7 @@ void add_emit(CLI::App& program, Arguments& arguments) {
       *program.add_subcommand("emit", "Write a C project that embeds a model, or one operator as a C function");
   add_model(command, arguments.model, onnx_model);
   add_calibration_pictures(command, arguments.model);
-  add_output(command, arguments.output, "DIR", "Receives the module, C files, a CMake file and kernels.*");
+  add_output(command, arguments.output, "DIR", "Receives the module, the runtime, C files, a CMake file and kernels.*");
   add_value(command, "--name", "NAME",
             "For the files and the function (default: the model file's name, or the operator's)",
             [&](const std::string& text) {
@@ -406,12 +407,29 @@ void add_emit(CLI::App& program, Arguments& arguments) {
                 throw UsageError("--name: it cannot be part of a C name", "use letters, digits and underscores");
               arguments.name = text;
             });
+  command.add_flag("--musl", arguments.uses_musl, "Write the runtime for a system with musl, such as Alpine");
   command.footer(R"(Examples:
   kiln emit yolo.onnx -o app --target rk3588 --name detector
   kiln emit model.onnx -o listings --target cuda
   kiln emit op:conv,c=64,h=56,k=64,r=3,pad=1 -o kernels --name conv3x3)");
-  act_on(command, arguments.model,
-         [&] { (names_problems(arguments.model) ? emit_problems : emit_command)(arguments); });
+  act_on(command, arguments.model, [&] {
+    const bool is_problem = names_problems(arguments.model);
+    if (is_problem && arguments.uses_musl) throw no_effect("--musl", "on a problem string, which needs no runtime");
+    (is_problem ? emit_problems : emit_command)(arguments);
+  });
+}
+
+void add_install_runtime(CLI::App& program, InstallRuntimeArguments& arguments) {
+  CLI::App& command = *program.add_subcommand("install-runtime", "Copy kiln-run and the library to a board, over ssh");
+  command.add_option("HOST", arguments.host, "As for ssh, such as pi@raspberrypi.local")->type_name("")->required();
+  command.add_option("--prefix", arguments.prefix, "The folder on the board (default: kiln, in the home folder)")
+      ->type_name("DIR");
+  command.add_option("--ssh", arguments.ssh, "What to run in place of ssh, with its options")->type_name("COMMAND");
+  command.add_flag("--musl", arguments.uses_musl, "Copy the static build even if the board has glibc");
+  command.footer(R"(Examples:
+  kiln install-runtime pi@raspberrypi.local
+  kiln install-runtime root@192.168.1.20 --prefix /usr/local --ssh "ssh -p 2222")");
+  command.callback([&] { install_runtime_command(arguments, std::cout); });
 }
 
 void add_tune(CLI::App& program, TuneArguments& arguments) {
@@ -535,6 +553,8 @@ Exit status: 0 success, 1 bad input, 2 bad usage, 70 a bug in Kiln.)");
   for (const auto add_command : {add_compile, add_run, add_bench, add_inspect, add_emit}) {
     add_command(program, arguments);
   }
+  InstallRuntimeArguments install_arguments;
+  add_install_runtime(program, install_arguments);
   VerifyArguments verify_arguments;
   add_verify(program, verify_arguments);
   TuneArguments tune_arguments;
