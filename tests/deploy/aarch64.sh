@@ -31,7 +31,8 @@ kiln verify "$stored/model.onnx" --target newer.json --runner "$(worker_on corte
 
 # A project for a board brings that board's library. The compiler is the one that built the library.
 kiln emit examples/shapes.onnx --target rpi4 -o project
-PATH=${PATH#"$prefix/bin:"} CMAKE_PREFIX_PATH='' expect_refusal 'runtime is for aarch64' cmake -S project -B wrong
+unset CMAKE_PREFIX_PATH
+expect_refusal 'runtime is for aarch64' cmake -S project -B wrong
 cmake -S project -B project/build --toolchain "$root/cmake/aarch64-zig.cmake" \
   -DKILN_ZIG="$(sed -n 's/^KILN_ZIG:[A-Z]*=//p' "$root/build/aarch64/CMakeCache.txt")" >/dev/null
 cmake --build project/build >/dev/null
