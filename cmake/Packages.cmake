@@ -12,10 +12,16 @@ set(CPACK_DEBIAN_COMPILER_DESCRIPTION "Compiles, tunes and verifies ONNX models.
 set(CPACK_DEBIAN_COMPILER_PACKAGE_RECOMMENDS kiln-runtime)
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME kiln-dev)
 set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION "The compiler as a C++ library, for operators of your own.")
-set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS "kiln-runtime (= ${KILN_VERSION})")
+set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS "kiln-runtime (= ${KILN_VERSION}), llvm-${LLVM_VERSION_MAJOR}-dev, \
+liblld-${LLVM_VERSION_MAJOR}-dev, libexif-dev, libfmt-dev, libonnx-dev, libprotobuf-dev, libxgboost-dev, libzip-dev, \
+libzstd-dev, zlib1g-dev")
 set(CPACK_DEBIAN_BOARD_PACKAGE_NAME kiln-runtime)
 set(CPACK_DEBIAN_BOARD_DESCRIPTION "Runs compiled modules: kiln-run, libkiln and its headers.")
 
+if(KILN_BUILD_COMPILER)
+  set(CPACK_KILN_BUILD ${PROJECT_BINARY_DIR})
+  set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_LIST_DIR}/CompilerPackageDepends.cmake)
+endif()
 if(KILN_IS_AARCH64)
   set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)
 endif()

@@ -59,6 +59,11 @@ read -ra flags < <(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkgconf --cflags --li
 cc -Iboth both/*.c "${flags[@]}" -o plain
 expect '^3 and 1 outputs$' ./plain
 
+# A static program has no dynamic linker, so the runtime loads the code itself. The linker warns of `dlopen`.
+kiln emit examples/shapes.onnx -o whole
+cc -static whole/*.c "${flags[@]}" -o whole/main 2>whole/warnings || fail "$(<whole/warnings)"
+expect 'output 2: ' whole/main
+
 # The folder has its own runtime, and moves with it.
 kiln emit examples/shapes.onnx -o alone
 PATH=${PATH#"$prefix/bin:"} CMAKE_PREFIX_PATH='' cmake -S alone -B alone/build >/dev/null

@@ -8,3 +8,11 @@ target_compile_definitions(fixture_module PRIVATE FIXTURE_KERNELS="$<TARGET_FILE
 add_dependencies(fixture_module fixture_kernels)
 
 kiln_test(runtime fixture_module)
+
+# Like the compiler's code, these have no start-up files.
+add_library(bare_kernels MODULE fixture/kernels.c)
+target_compile_options(bare_kernels PRIVATE -fno-stack-protector)
+target_link_options(bare_kernels PRIVATE -nostdlib)
+target_compile_definitions(test_runtime PRIVATE
+  BARE_KERNELS="$<TARGET_FILE:bare_kernels>" HOSTED_KERNELS="$<TARGET_FILE:fixture_kernels>")
+add_dependencies(test_runtime bare_kernels)
