@@ -61,7 +61,7 @@ expect '^3 and 1 outputs$' ./plain
 
 # A static program has no dynamic linker, so the runtime loads the code itself. The linker warns of `dlopen`.
 kiln emit examples/shapes.onnx -o whole
-cc -static whole/*.c "${flags[@]}" -o whole/main 2>whole/warnings || fail "$(<whole/warnings)"
+cc -static -Iwhole whole/*.c "${flags[@]}" -o whole/main 2>whole/warnings || fail "$(<whole/warnings)"
 expect 'output 2: ' whole/main
 
 # The folder has its own runtime, and moves with it.

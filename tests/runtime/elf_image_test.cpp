@@ -40,9 +40,8 @@ TEST(ElfImage, RefusesATruncatedFile) {
 }
 
 TEST(ElfImage, RefusesASegmentBeyondTheFileOrTheAddressSpace) {
-  for (const size_t field :
-       {offsetof(Elf64_Phdr, p_offset), offsetof(Elf64_Phdr, p_vaddr), offsetof(Elf64_Phdr, p_filesz),
-        offsetof(Elf64_Phdr, p_memsz)}) {
+  for (const size_t field : {offsetof(Elf64_Phdr, p_offset), offsetof(Elf64_Phdr, p_vaddr),
+                             offsetof(Elf64_Phdr, p_filesz), offsetof(Elf64_Phdr, p_memsz)}) {
     std::vector<std::byte> file = read_file(BARE_KERNELS);
     // The linker puts a loadable segment's header right after the file's.
     std::memset(&file[sizeof(Elf64_Ehdr) + field], 0xff, sizeof(uint64_t));
