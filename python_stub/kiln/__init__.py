@@ -1,21 +1,25 @@
 """Compiles, tunes and runs ONNX models.
 
-The names in `__all__`, `kiln.backend` and `kiln.farm` are the stable surface. Modules that start with `_` are internal.
+The names in `__all__`, `kiln.backend`, `kiln.farm` and `kiln.as_onnxruntime` are the stable surface. Modules that start
+with `_` are internal.
 """
 
 from kiln._compiler import CameraOptions, CompileOptions, PictureOptions, compile, quantize, tune
 from kiln._errors import DeviceError, InputError, InternalError, KilnError, ModuleError, ResourceError
 from kiln._inference_session import InferenceSession
+from kiln._io_binding import IOBinding, OrtValue
 from kiln._model import Buffer, Model, Run, TensorInfo, load
 from kiln._native import version as _version
 from kiln._session_options import (
     ExecutionMode,
     GraphOptimizationLevel,
+    RunOptions,
     SessionOptions,
     get_available_providers,
     get_device,
     set_default_logger_severity,
 )
+from kiln._stand_in import replace_onnxruntime
 
 __version__ = _version()
 
@@ -26,15 +30,18 @@ __all__ = [
     "DeviceError",
     "ExecutionMode",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InputError",
     "InternalError",
     "KilnError",
     "Model",
     "ModuleError",
+    "OrtValue",
     "PictureOptions",
     "ResourceError",
     "Run",
+    "RunOptions",
     "SessionOptions",
     "TensorInfo",
     "compile",
@@ -42,6 +49,7 @@ __all__ = [
     "get_device",
     "load",
     "quantize",
+    "replace_onnxruntime",
     "set_default_logger_severity",
     "tune",
 ]

@@ -6,6 +6,7 @@ import ctypes
 import platform
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from pathlib import Path
+from typing import Any
 
 LIBRARY = Path(__file__).parent / "lib" / "libkiln.so.1"
 
@@ -52,7 +53,7 @@ _HANDLE_OUT = POINTER(c_void_p)
 _RUN = (c_int, c_void_p, c_void_p, c_size_t, c_void_p, c_size_t)
 
 # The result, and then the parameters. These may block or take long, so they release the GIL.
-_SLOW = {
+_SLOW: dict[str, tuple[Any, ...]] = {
     "kiln_model_load_with_options": (c_int, c_char_p, POINTER(LoadOptions), _HANDLE_OUT),
     "kiln_model_load_from_memory_with_options": (c_int, c_char_p, c_size_t, POINTER(LoadOptions), _HANDLE_OUT),
     "kiln_model_free": (None, c_void_p),
@@ -65,7 +66,7 @@ _SLOW = {
     "kiln_buffer_free": (None, c_void_p),
 }
 # These keep the GIL, since getting it back from a busy thread takes milliseconds.
-_QUICK = {
+_QUICK: dict[str, tuple[Any, ...]] = {
     "kiln_version": (c_char_p,),
     "kiln_last_error": (c_char_p,),
     "kiln_model_device_name": (c_char_p, c_void_p),
@@ -76,6 +77,7 @@ _QUICK = {
     "kiln_model_metadata": (c_char_p, c_void_p, c_char_p),
     "kiln_session_set_input_shape": (c_int, c_void_p, c_size_t, POINTER(c_int64), c_size_t),
     "kiln_session_wait": (c_int, c_void_p),  # Called only once it will not block.
+    "kiln_session_cancel": (None, c_void_p),
     "kiln_session_output": (POINTER(TensorInfo), c_void_p, c_size_t),
     "kiln_buffer_data": (c_void_p, c_void_p),
     "kiln_internal_ask_when_due": (c_int, c_void_p),

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from kiln._errors import InputError
 from kiln._model import Array, Model, PathLike
-from kiln._programs import run_compiler
+from kiln._programs import require_compiler, run_compiler
 from kiln._ranges import Ranges
 
 if TYPE_CHECKING:
@@ -100,6 +100,7 @@ def compile(
     not take it. `log` is a file from `tune`. The rest are as for `quantize`, and serve `precision="int8"` or `"fp16"`.
     With a `frame`, `pictures` is compiled in.
     """
+    require_compiler("kiln.compile")
     check_options(options, ModuleOptions)
     camera = {name: value for name, value in options.items() if name in CameraOptions.__annotations__}
     rest = cast(CompileOptions, {name: value for name, value in options.items() if name not in camera})
@@ -130,6 +131,7 @@ def quantize(
 
     Of the options it takes `target`, `keep_fp32`, `shapes` and `constants`.
     """
+    require_compiler("kiln.quantize")
     with tempfile.TemporaryDirectory(prefix="kiln-") as name:
         scratch = Path(name)
         arguments = [*_calibration_arguments(calibrate, max_error, scratch), *_picture_arguments(pictures or {})]
@@ -150,6 +152,7 @@ def tune(
     **options: Unpack[CompileOptions],
 ) -> None:
     """Searches for faster schedules and appends them to `log`. A `budget` is seconds, or text such as "1.5h"."""
+    require_compiler("kiln.tune")
     arguments = [f"--log={os.fspath(log)}", f"--budget={budget if isinstance(budget, str) else f'{budget:f}s'}"]
     arguments += [f"--runner={runner}" for runner in _listed(runners)]
     if shard is not None:

@@ -9,6 +9,14 @@ class InputError(KilnError, ValueError):
     """A model, tensor, option or file that Kiln refuses."""
 
 
+class AbsentModelError(InputError):
+    """This and the next are apart only because clients of ONNX Runtime catch them apart."""
+
+
+class UnreadableModelError(InputError):
+    """A file that is no ONNX model."""
+
+
 class ModuleError(KilnError):
     """A compiled module that is unreadable, damaged, or for another machine or a newer runtime."""
 

@@ -1,197 +1,220 @@
-"""Stands in for ONNX Runtime's `InferenceSession` in ordinary scripts."""
+"""Stands in for ONNX Runtime's `InferenceSession`."""
 
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kiln import _module_cache
-from kiln._compiler import CompileOptions, OnnxModel, check_options, compile
-from kiln._errors import InputError
-from kiln._model import Array, Model, PathLike, as_array
-from kiln._module_cache import digest, digest_of_arrays
-from kiln._programs import logger
-from kiln._ranges import Ranges, ranges_around
-from kiln._session_options import CPU_PROVIDER, SessionOptions, get_available_providers
+from kiln._compiler import CompileOptions, OnnxModel, check_options
+from kiln._errors import InputError, KilnError
+from kiln._interface import ModelMetadata, NodeArg, interface_of_module
+from kiln._io_binding import IOBinding, OrtValue
+from kiln._model import Array, Model, PathLike, TensorInfo, as_array, load, new_buffer
+from kiln._programs import require_compiler
+from kiln._session_options import (
+    CPU_PROVIDER,
+    Providers,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+    warn_of_unused_providers,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from kiln._onnx_file import ModelMetadata, NodeArg
+    from kiln import _variants
 
-_MOST_LOADED = 16
-_MOST_SPECIALISED = 2
+_MODULE_MAGIC = b"\x89KILN"
+_TERMINATE_INTERVAL_MS = 10
 
 
-class _Variant(NamedTuple):
-    """The model as compiled on seeing some shapes, and for the values of the inputs that it does not take."""
+class SessionKeywords(CompileOptions, total=False):
+    """Those of `kiln.compile`, except `shapes`, `constants` and `outputs`."""
 
-    shapes: dict[str, tuple[int, ...]]
-    fixed: dict[str, Array]
-    model: Model
+    log: PathLike | None
 
-    def serves(self, feeds: Mapping[str, Array]) -> bool:
-        return (
-            feeds.keys() == self.shapes.keys()
-            and all(info.takes(feeds[info.name].shape) for info in self.model.inputs)
-            and all(_same(feeds[name], array) for name, array in self.fixed.items())
-        )
+
+# From `replace_onnxruntime`.
+defaults: SessionKeywords = {}
+
+
+def check_keywords(options: SessionKeywords) -> None:
+    check_options(options, SessionKeywords)
+    if refused := options.keys() & {"shapes", "constants", "outputs"}:
+        raise InputError(f"a session takes its {min(refused)} from `run`\n  leave that out, or use kiln.compile")
 
 
 class InferenceSession:
-    """Compiles the model for the shapes that it first sees, and for ranges around them if they keep changing.
-
-    It keeps the results in memory and on disk.
-    """
+    """Runs a `.kiln` module, or an ONNX model, which it compiles as it meets new shapes."""
 
     def __init__(
         self,
         path_or_bytes: OnnxModel,
         sess_options: SessionOptions | None = None,
-        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        providers: Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
-        *,
-        log: PathLike | None = None,
-        **options: Unpack[CompileOptions],
+        **options: Unpack[SessionKeywords],
     ) -> None:
-        from kiln._onnx_file import OnnxFile  # Importing onnx is slow, and `kiln.load` has no need of it.
+        check_keywords(options)
+        self._session_options = sess_options or SessionOptions()
+        if self._session_options.intra_op_num_threads:
+            options.setdefault("threads", self._session_options.intra_op_num_threads)
 
-        names = [each if isinstance(each, str) else each[0] for each in providers or [CPU_PROVIDER]]
-        if names[0] != CPU_PROVIDER and "target" not in options:
-            logger.warning(
-                "%s is not used, and the model runs on the CPU; for a GPU, give target='cuda' or 'opencl'", names[0]
-            )
-        if any(provider_options or ()):
-            logger.warning("provider_options have no effect")
-        check_options(options)
-        if refused := options.keys() & {"shapes", "constants", "outputs"}:
-            raise InputError(f"a session takes its {min(refused)} from `run`\n  leave that out, or use kiln.compile")
-        if sess_options is not None and sess_options.intra_op_num_threads:
-            options.setdefault("threads", sess_options.intra_op_num_threads)
+        if isinstance(path_or_bytes, (bytes, str, os.PathLike)) and _is_module(path_or_bytes):
+            if compiled_in := {name for name, value in options.items() if name != "threads" and value is not None}:
+                raise InputError(f"the module is already compiled\n  give `{min(compiled_in)}` to kiln.compile")
+            model = load(path_or_bytes, threads=options.get("threads", defaults.get("threads", 0)))
+            self._modules: _OneModule | _variants.Variants = _OneModule(model)
+            self._has_target = model.device != "cpu"
+        else:
+            require_compiler("a session for an ONNX model")
+            # Importing onnx is slow, and the package may be absent where the compiler is.
+            from kiln._variants import Variants
 
-        self._file = OnnxFile(path_or_bytes)
-        self._log = None if log is None else Path(log).absolute()
-        self._options = options
-        self._model_digest = self._digest_of_model()
-        self._variants: list[_Variant] = []  # The latest first.
-        self._takes_ranges = True
-        self._compiling: dict[int, threading.Lock] = {}  # For each process, since `fork` copies a lock as held.
+            options = {**defaults, **options}
+            log = options.pop("log", None)
+            self._modules = Variants(path_or_bytes, log, options)
+            self._has_target = "target" in options
+        self._interface = self._modules.interface
+        self._output_names = [output.name for output in self._interface.outputs]
+        self.set_providers(providers, provider_options)
 
     def get_inputs(self) -> list[NodeArg]:
-        return list(self._file.inputs)
+        return list(self._interface.inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(self._file.outputs)
+        return list(self._interface.outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return list(self._file.overridable)
+        return list(self._interface.overridable)
 
     def get_modelmeta(self) -> ModelMetadata:
-        return self._file.metadata
+        return self._interface.metadata
+
+    def get_session_options(self) -> SessionOptions:
+        return self._session_options
 
     def get_providers(self) -> list[str]:
         return get_available_providers()
 
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU_PROVIDER: {}}
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
+    ) -> None:
+        """As in ONNX Runtime, a provider that is not available gets a warning, and the CPU's takes its place."""
+        warn_of_unused_providers(providers, provider_options, self._has_target)
+
+    def disable_fallback(self) -> None:
+        """Kiln never tries a failed run again on another device, so there is nothing to disable."""
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike], run_options: None = None
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, ArrayLike | OrtValue],
+        run_options: RunOptions | None = None,
     ) -> list[Array]:
         """The named outputs, or all of them."""
-        if run_options is not None:
-            raise InputError("Kiln has no run options\n  leave them out")
-        declared = [output.name for output in self._file.outputs]
-        if unknown := set(output_names or ()) - set(declared):
-            raise InputError(f"there is no output '{min(unknown)}'\n  the model gives {declared}")
-        feeds = self._checked(input_feed)
-        model = self._model_for(feeds)
-        results = model.run([feeds[info.name] for info in model.inputs])
-        return [results[declared.index(name)] for name in output_names] if output_names else results
+        if unknown := set(output_names or ()).difference(self._output_names):
+            raise InputError(f"there is no output '{min(unknown)}'\n  the model gives {self._output_names}")
+        results = self._run(input_feed, {}, run_options)
+        return [results[self._output_names.index(name)] for name in output_names] if output_names else results
 
-    def _checked(self, given: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        required = [each.name for each in self._file.inputs]
-        allowed = required + [each.name for each in self._file.overridable]
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return [OrtValue(array) for array in self.run(output_names, input_dict_ort_values, run_options)]
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        if not iobinding._outputs:
+            raise InputError(f"no output is bound\n  call bind_output for some of {self._output_names}")
+        if unknown := iobinding._outputs.keys() - self._output_names:
+            raise InputError(f"there is no output '{min(unknown)}'\n  make the binding with this session's io_binding")
+        results = self._run(iobinding._inputs, iobinding._writable_in_place(), run_options)
+        iobinding._receive(dict(zip(self._output_names, results)))
+
+    def _run(
+        self, given: Mapping[str, ArrayLike | OrtValue], bound: Mapping[str, Array], options: RunOptions | None
+    ) -> list[Array]:
+        """Writes an output straight into its array in `bound`, if that suits it."""
+        if options is not None and not isinstance(options, RunOptions):
+            raise InputError(f"the run options are a {type(options).__name__}\n  give a kiln.RunOptions, or None")
+        _stop_if_terminated(options)
+        feeds = self._checked(given)
+        model = self._modules.model_for(feeds)
+        inputs = [feeds[info.name] for info in model.inputs]
+        out = None
+        if bound:
+            out = [_buffer_for(info, bound.get(name)) for name, info in zip(self._output_names, model.outputs)]
+        if options is None:
+            return model.run(inputs, out=out)
+        run = model.start(inputs, out=out)
+        try:
+            while not run._session.poll(_TERMINATE_INTERVAL_MS):
+                _stop_if_terminated(options)
+        except BaseException:
+            run._cancel()  # A traceback would keep it going.
+            raise
+        return run.wait()
+
+    def _checked(self, given: Mapping[str, ArrayLike | OrtValue]) -> dict[str, Array]:
+        required = [each.name for each in self._interface.inputs]
+        allowed = required + [each.name for each in self._interface.overridable]
         if not set(required) <= given.keys() <= set(allowed):
             raise InputError(f"the inputs given are {list(given)}\n  the model takes {required}")
         feeds = {}
         for name in filter(given.__contains__, allowed):
-            dtype = self._file.dtypes.get(name)
-            feeds[name] = np.asarray(given[name]) if dtype is None else as_array(given[name], dtype)
+            value, dtype = given[name], self._interface.dtypes.get(name)
+            value = value.numpy() if isinstance(value, OrtValue) else value
+            feeds[name] = np.asarray(value) if dtype is None else as_array(value, dtype)
             if dtype is not None and not np.can_cast(feeds[name].dtype, dtype, "equiv"):
                 raise InputError(f"the input '{name}' is given {feeds[name].dtype}\n  convert it to {dtype}")
         return feeds
 
-    def _model_for(self, feeds: dict[str, Array]) -> Model:
-        if model := self._loaded_for(feeds):
-            return model
-        with self._compiling.setdefault(os.getpid(), threading.Lock()):
-            if model := self._loaded_for(feeds):
-                return model
-            model = self._find_or_compile(feeds)
-            taken = {info.name for info in model.inputs}
-            fixed = {name: array.copy() for name, array in feeds.items() if name not in taken}
-            self._variants = [_Variant(_shapes(feeds), fixed, model), *self._variants][:_MOST_LOADED]
-            return model
 
-    def _loaded_for(self, feeds: dict[str, Array]) -> Model | None:
-        # The earliest variants are for single shapes, and so the fastest.
-        return next((variant.model for variant in reversed(self._variants) if variant.serves(feeds)), None)
+class _OneModule:
+    """Takes the place of `Variants` for a model that is already compiled."""
 
-    def _find_or_compile(self, feeds: dict[str, Array]) -> Model:
-        inputs = {each.name: feeds[each.name] for each in self._file.inputs}
-        weights = {name: array for name, array in feeds.items() if name not in inputs}
-        options: CompileOptions = {**self._options, "constants": weights}
-        if ranges := self._ranges_for(inputs):
-            try:
-                return self._cached(inputs, weights, ranges, {**options, "shapes": ranges})
-            except InputError as error:
-                self._takes_ranges = False
-                logger.warning("the model is compiled for each new shape, since it cannot take ranges: %s", error)
-        return self._cached(inputs, weights, _shapes(inputs), options)
+    def __init__(self, model: Model) -> None:
+        self.interface = interface_of_module(model)
+        self._model = model
 
-    def _ranges_for(self, inputs: dict[str, Array]) -> Ranges | None:
-        seen = [{name: variant.shapes[name] for name in inputs} for variant in self._variants]
-        others = {tuple(shapes.values()) for shapes in seen} - {tuple(_shapes(inputs).values())}
-        if not self._takes_ranges or len(others) < _MOST_SPECIALISED:
-            return None
-        return ranges_around(self._file.inputs, [*seen, _shapes(inputs)])
-
-    def _cached(
-        self, inputs: dict[str, Array], weights: dict[str, Array], shapes: Ranges, options: CompileOptions
-    ) -> Model:
-        target = Path(self._options.get("target", "host"))
-        settings = [_module_cache.machine(), sorted(self._options.items()), target.is_file() and target, self._log]
-        key = digest([self._model_digest, *settings, shapes, digest_of_arrays(weights)])
-        if model := _module_cache.find(key, inputs, self._options.get("threads", 0)):
-            return model
-
-        model = self._compile(inputs, options, _shapes({**inputs, **weights}))
-        if self._digest_of_model() != self._model_digest:
-            raise InputError(f"{self._file.files[0]} has changed since the session was made\n  make a new session")
-        _module_cache.store(key, inputs, model)
-        return model
-
-    def _compile(self, inputs: dict[str, Array], options: CompileOptions, shapes: Ranges) -> Model:
-        """Values that decide a shape are compiled in, which is fastest, unless they keep changing and need not be."""
-        source = self._file.current()[0]
-        if sum(variant.shapes == shapes for variant in self._variants) >= _MOST_SPECIALISED:
-            general: CompileOptions = {"shapes": {name: a.shape for name, a in inputs.items() if a.ndim}, **options}
-            with suppress(InputError):
-                return compile(source, log=self._log, **general)
-        return compile(source, inputs=inputs, log=self._log, **options)
-
-    def _digest_of_model(self) -> str:
-        return digest(self._file.current())
+    def model_for(self, feeds: Mapping[str, Array]) -> Model:
+        return self._model
 
 
-def _shapes(arrays: Mapping[str, Array]) -> dict[str, tuple[int, ...]]:
-    return {name: array.shape for name, array in arrays.items()}
+def _is_module(source: PathLike | bytes) -> bool:
+    """By its content too, since some clients take only a name that ends in .onnx."""
+    if isinstance(source, bytes):
+        return source.startswith(_MODULE_MAGIC)
+    if Path(source).suffix == ".kiln":
+        return True
+    try:
+        with Path(source).open("rb") as file:
+            return file.read(len(_MODULE_MAGIC)) == _MODULE_MAGIC
+    except OSError:
+        return False
 
 
-def _same(given: Array, fixed: Array) -> bool:
-    return (given.dtype, given.shape) == (fixed.dtype, fixed.shape) and given.tobytes() == fixed.tobytes()
+def _buffer_for(info: TensorInfo, bound: Array | None) -> Array:
+    if bound is None or (bound.dtype, bound.shape) != (info.dtype, info.shape) or not bound.flags.carray:
+        return new_buffer(info)
+    return bound
+
+
+def _stop_if_terminated(options: RunOptions | None) -> None:
+    if options is not None and options.terminate:
+        raise KilnError("the run was stopped, because `terminate` is set\n  clear it to run with these options again")

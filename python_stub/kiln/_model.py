@@ -10,6 +10,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +27,7 @@ Array = _native.Array
 Sizing = Literal["fixed", "bounded", "unbounded"]
 
 _SIZINGS: tuple[Sizing, ...] = ("fixed", "bounded", "unbounded")
-_DTYPES = {
+DTYPES = {
     1: "f4",
     2: "u1",
     3: "i1",
@@ -111,6 +112,12 @@ class Run:
         if isinstance(self._outcome, KilnError):
             raise self._outcome
         return self._outcome
+
+    def _cancel(self) -> None:
+        """Returns once the run has ended."""
+        self._session.cancel()
+        with suppress(KilnError):
+            self.wait()
 
     def _finish(self) -> list[Array] | KilnError:
         while not self._session.poll(_native.SIGNAL_INTERVAL_MS):
@@ -232,6 +239,12 @@ class Model:
             raise InputError(f"a buffer cannot be made for {info!r}\n  give one of the model's `inputs` or `outputs`")
         return Buffer(self._loaded, info)
 
+    def _least_output_shapes(self) -> list[tuple[int, ...]]:
+        """With 0 for each dimension that varies. Only before the first run, which would replace them."""
+        session = self._take_session()
+        self._idle.append(session)
+        return [session.output_shape(index) for index in range(len(self.outputs))]
+
     def _input_arrays(self, inputs: Inputs) -> list[Array]:
         return [_fitted(value, info) for value, info in zip(self._in_order(inputs), self.inputs)]
 
@@ -253,7 +266,7 @@ class Model:
 
     def _checked_buffers(self, out: Outputs | None) -> Outputs:
         if out is None:
-            return [_new_buffer(info) for info in self.outputs]
+            return [new_buffer(info) for info in self.outputs]
         if len(out) != len(self.outputs):
             raise InputError(f"`out` has {len(out)} array(s)\n  give one for each of the {len(self.outputs)} output(s)")
         for array, info in zip(map(_array_in, out), self.outputs):
@@ -283,7 +296,7 @@ def load(
 
 def _tensor_info(port: _native.Port) -> TensorInfo:
     least_shape = port.least_shape if port.least_shape not in ((), port.shape) else None
-    return TensorInfo(port.name, np.dtype(_DTYPES[port.type]), port.shape, _SIZINGS[port.sizing], least_shape)
+    return TensorInfo(port.name, np.dtype(DTYPES[port.type]), port.shape, _SIZINGS[port.sizing], least_shape)
 
 
 def as_array(value: ArrayLike, dtype: np.dtype[Any]) -> Array:
@@ -314,7 +327,7 @@ def _fitted(value: ArrayLike | Buffer, info: TensorInfo) -> Array:
     return np.array(array, info.dtype, order="C")
 
 
-def _new_buffer(info: TensorInfo) -> Array:
+def new_buffer(info: TensorInfo) -> Array:
     return np.empty(0 if info.sizing == "unbounded" else info.shape, info.dtype)
 
 

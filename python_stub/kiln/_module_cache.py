@@ -1,23 +1,35 @@
 """Keeps compiled modules on disk, so that a script's second start does not compile.
 
-An entry is `KEY/POSITIONS/VALUES.kiln`. Only compiling tells which inputs decide a shape, so POSITIONS lists them and
-VALUES is their digest. KEY is a digest of all else that a module depends on.
+An entry is `FAMILY-RANGES/POSITIONS/VALUES.kiln`. Only compiling tells which inputs decide a shape, so POSITIONS lists
+them and VALUES is their digest. RANGES is a digest of the inputs' shapes or ranges, which a file beside POSITIONS
+spells out. FAMILY is a digest of all else that a module depends on.
 """
 
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from kiln._errors import ModuleError
 from kiln._model import Array, Model, load
 from kiln._programs import COMPILER, logger
+from kiln._ranges import Ranges, Shapes
 
 MOST_BYTES = 4 << 30
+_RECORD = "shapes.json"
+
+
+class Record(NamedTuple):
+    """What a module was compiled for, and the shapes that it was first needed for."""
+
+    ranges: Ranges
+    shapes: Shapes
 
 
 def digest(parts: Iterable[object]) -> str:
@@ -67,9 +79,23 @@ def _entry(folder: Path, feeds: Mapping[str, Array]) -> Path:
     return folder / f"{digest_of_arrays({name: feeds[name] for name in fixed})}.kiln"
 
 
-def find(key: str, feeds: Mapping[str, Array], threads: int) -> Model | None:
+def _key(family: str, ranges: Ranges) -> str:
+    return f"{family}-{digest([json.dumps(ranges)])}"
+
+
+def history(family: str) -> list[Record]:
     root = _root()
-    for folder in (root / key).glob("fixed*") if root else ():
+    records = []
+    for path in sorted(root.glob(f"{family}-*/{_RECORD}")) if root else ():
+        with suppress(OSError, ValueError):  # Another process is writing it, or it is damaged.
+            ranges, shapes = json.loads(path.read_bytes())
+            records.append(Record(ranges, {name: tuple(shape) for name, shape in shapes.items()}))
+    return records
+
+
+def find(family: str, ranges: Ranges, feeds: Mapping[str, Array], threads: int) -> Model | None:
+    root = _root()
+    for folder in (root / _key(family, ranges)).glob("fixed*") if root else ():
         path = _entry(folder, feeds)
         with suppress(ModuleError):  # Absent or damaged, so it is compiled again.
             model = load(path, threads=threads)
@@ -79,15 +105,17 @@ def find(key: str, feeds: Mapping[str, Array], threads: int) -> Model | None:
     return None
 
 
-def store(key: str, feeds: Mapping[str, Array], model: Model) -> None:
+def store(family: str, ranges: Ranges, feeds: Mapping[str, Array], model: Model) -> None:
     if (root := _root()) is None:
         return
     taken = {info.name for info in model.inputs}
     positions = "".join(f"-{position}" for position, name in enumerate(sorted(feeds)) if name not in taken)
-    path = _entry(root / key / f"fixed{positions}", feeds)
+    path = _entry(root / _key(family, ranges) / f"fixed{positions}", feeds)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         model.save(path)
+        record = Record(ranges, {name: array.shape for name, array in feeds.items()})
+        (path.parents[1] / _RECORD).write_text(json.dumps(record))
         _trim(root)
     except OSError as error:
         logger.warning("the compiled model is not cached: %s; set KILN_CACHE_DIR to a writable folder", error)

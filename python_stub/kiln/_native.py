@@ -102,10 +102,10 @@ class Buffer(_Owner):
     def bytes(self) -> Array | None:
         """An array that keeps the buffer alive, or None while a GPU has it."""
         address = library.kiln_buffer_data(self.handle)
-        return None if address is None else np.asarray(_Memory(address, self._size, self))
+        return None if address is None else np.asarray(Memory(address, self._size, self))
 
 
-class _Memory:
+class Memory:
     """Bytes that NumPy can view. The view holds this object, and so the owner."""
 
     def __init__(self, address: int, size: int, owner: object) -> None:
@@ -161,14 +161,18 @@ class Session(_Owner):
         self._started = None
         _check(status)
 
+    def cancel(self) -> None:
+        library.kiln_session_cancel(self.handle)
+
     def output_shape(self, index: int) -> tuple[int, ...]:
+        """Before any run, each dimension that varies is 0."""
         info = library.kiln_session_output(self.handle, index).contents
         return tuple(info.shape[: info.rank])
 
     def copy_output(self, index: int) -> Array:
         """Its bytes."""
         info = library.kiln_session_output(self.handle, index).contents
-        return np.array(_Memory(info.data, info.bytes, self)) if info.bytes else np.empty(0, np.uint8)
+        return np.array(Memory(info.data, info.bytes, self)) if info.bytes else np.empty(0, np.uint8)
 
     def _submit(self, function: Callable[..., int], inputs: Sequence[Array], outputs: Sequence[Array]) -> int:
         for index, array in enumerate(inputs):
@@ -208,7 +212,8 @@ def _describe(arrays: Sequence[Array], words: ctypes.Array[c_size_t]) -> None:
     at = 0
     for array in arrays:
         try:
-            words[at] = ctypes.addressof(c_char.from_buffer(array))  # Several times as fast as the line below.
+            # Several times as fast as `array.ctypes`.
+            words[at] = ctypes.addressof(c_char.from_buffer(array.data))
         except (TypeError, ValueError):  # It is read-only or empty.
             words[at] = array.ctypes.data
         words[at + 1] = array.nbytes

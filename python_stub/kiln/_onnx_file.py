@@ -4,36 +4,14 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError, Message
 
 from kiln._compiler import OnnxModel, Serializable, compile
-from kiln._errors import InputError
-
-
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or output in ONNX Runtime's spelling. An open dimension is its name, or None."""
-
-    name: str
-    type: str
-    shape: list[int | str | None]
-
-
-@dataclass(frozen=True)
-class ModelMetadata:
-    producer_name: str
-    graph_name: str
-    graph_description: str
-    domain: str
-    description: str
-    version: int
-    custom_metadata_map: dict[str, str]
+from kiln._errors import AbsentModelError, InputError, UnreadableModelError
+from kiln._interface import Interface, ModelMetadata, NodeArg
 
 
 class OnnxFile:
@@ -51,22 +29,24 @@ class OnnxFile:
         weights = {tensor.name for tensor in graph.initializer} | {
             each.values.name for each in graph.sparse_initializer
         }
-        self.inputs = [_node_arg(value) for value in graph.input if value.name not in weights]
-        self.overridable = [_node_arg(value) for value in graph.input if value.name in weights]
-        self.outputs = [_node_arg(value) for value in graph.output]
-        self.dtypes: dict[str, np.dtype[Any]] = {
-            value.name: onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-            for value in graph.input
-            if value.type.tensor_type.elem_type
-        }
-        self.metadata = ModelMetadata(
-            proto.producer_name,
-            graph.name,
-            graph.doc_string,
-            proto.domain,
-            proto.doc_string,
-            proto.model_version,
-            {entry.key: entry.value for entry in proto.metadata_props},
+        self.interface = Interface(
+            inputs=[_node_arg(value) for value in graph.input if value.name not in weights],
+            outputs=[_node_arg(value) for value in graph.output],
+            overridable=[_node_arg(value) for value in graph.input if value.name in weights],
+            dtypes={
+                value.name: onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+                for value in graph.input
+                if value.type.tensor_type.elem_type
+            },
+            metadata=ModelMetadata(
+                proto.producer_name,
+                graph.name,
+                graph.doc_string,
+                proto.domain,
+                proto.doc_string,
+                proto.model_version,
+                {entry.key: entry.value for entry in proto.metadata_props},
+            ),
         )
         self.files: list[Path] = []
         if isinstance(self.source, Path):
@@ -87,7 +67,11 @@ def _parse(source: Path | bytes) -> onnx.ModelProto:
             return proto
     except (OSError, DecodeError):
         pass
-    compile(source)  # The compiler says what the file is instead.
+    try:
+        compile(source)  # The compiler says what the file is instead.
+    except InputError as error:
+        kind = AbsentModelError if isinstance(source, Path) and not source.exists() else UnreadableModelError
+        raise kind(str(error)) from None
     raise InputError("the onnx package cannot read the model\n  update that package, or use kiln.compile")
 
 

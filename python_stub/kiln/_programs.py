@@ -23,6 +23,14 @@ _REFUSALS = (1, 2)
 _LIBRARY_MISSING = 127
 
 
+def require_compiler(purpose: str, failure: type[BaseException] = InputError) -> None:
+    if not COMPILER.exists():
+        raise failure(
+            f"{purpose} needs Kiln's compiler, and this installation has only its runtime\n"
+            "  compile the model to a .kiln module on a machine that has the full package, `kiln`, and load that here"
+        )
+
+
 def run_compiler(arguments: Sequence[str]) -> None:
     """Logs what `kiln` prints as it goes, and raises its error."""
     failure: list[str] = []
@@ -58,16 +66,17 @@ def run_compiler(arguments: Sequence[str]) -> None:
         raise InternalError(message or f"the compiler ended with status {process.returncode}")
 
 
-def _become(program: Path) -> NoReturn:
+def become(command: Sequence[str]) -> NoReturn:
     # Python ignores these, which the program would inherit.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(program, [str(program), *sys.argv[1:]])
+    os.execvp(command[0], list(command))
 
 
 def kiln_command() -> NoReturn:
-    _become(COMPILER)
+    require_compiler("error: this command", SystemExit)
+    become([str(COMPILER), *sys.argv[1:]])
 
 
 def kiln_run_command() -> NoReturn:
-    _become(RUNNER)
+    become([str(RUNNER), *sys.argv[1:]])

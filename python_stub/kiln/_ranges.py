@@ -2,17 +2,34 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Union
+from typing import Union
 
-if TYPE_CHECKING:
-    from kiln._onnx_file import NodeArg
+from kiln._interface import NodeArg
 
 Ranges = Mapping[str, Sequence[Union[int, tuple[int, int]]]]
+Shapes = dict[str, tuple[int, ...]]
 
 
-def ranges_around(inputs: Sequence[NodeArg], seen: Sequence[Mapping[str, tuple[int, ...]]]) -> Ranges | None:
+def holds(ranges: Ranges, shapes: Shapes) -> bool:
+    """A scalar has no entry in `ranges`."""
+    return all(
+        len(shape) == len(ranges.get(name, ())) and all(map(_is_within, shape, ranges.get(name, ())))
+        for name, shape in shapes.items()
+    )
+
+
+def most_elements(ranges: Ranges) -> int:
+    return sum(math.prod(each if isinstance(each, int) else each[1] for each in shape) for shape in ranges.values())
+
+
+def _is_within(size: int, allowed: int | tuple[int, int]) -> bool:
+    return size == allowed if isinstance(allowed, int) else allowed[0] <= size <= allowed[1]
+
+
+def ranges_around(inputs: Sequence[NodeArg], seen: Sequence[Shapes]) -> Ranges | None:
     """Leaves room on both sides of each dimension that has changed. None if no range can hold the last shapes."""
     latest = seen[-1]
     if any(0 in shape for shape in latest.values()):

@@ -6,13 +6,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Union
 
 import numpy as np
-import onnx
 from numpy.typing import ArrayLike
-from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from kiln._errors import InputError
 from kiln._inference_session import InferenceSession
 from kiln._model import Array
+from kiln._programs import require_compiler
+
+require_compiler("kiln.backend", ImportError)
+
+import onnx  # noqa: E402
+from onnx.backend.base import Backend, BackendRep, namedtupledict  # noqa: E402
 
 __all__ = ["KilnBackend", "KilnRep", "prepare", "run_model", "run_node", "supports_device"]
 

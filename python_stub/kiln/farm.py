@@ -13,8 +13,11 @@ from kiln import _compiler
 from kiln._compiler import CompileOptions
 from kiln._errors import InputError, ResourceError
 from kiln._model import PathLike
-from kiln._onnx_file import OnnxFile
-from kiln._programs import logger, run_compiler
+from kiln._programs import logger, require_compiler, run_compiler
+
+require_compiler("kiln.farm", ImportError)
+
+from kiln._onnx_file import OnnxFile  # noqa: E402
 
 try:
     import ray

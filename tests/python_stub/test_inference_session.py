@@ -1,4 +1,5 @@
 import multiprocessing
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import kiln
 import kiln.backend
-from kiln import _compiler
+from kiln import _compiler, _variants
 
 
 @pytest.fixture
@@ -46,6 +47,90 @@ def test_shapes_that_keep_changing_share_a_module(subtraction, compilations):
         assert len(compilations) == 3
     assert session.run(None, feeds(100))[1].shape == (100, 3)
     assert session.run(None, feeds(0))[1].shape == (0, 3)
+
+
+def run_in_new_sessions(model, *row_counts):
+    for rows in row_counts:
+        session = kiln.InferenceSession(model)
+        assert session.run(["d"], feeds(rows))[0].tolist() == [[-2] * 3] * rows
+    return session
+
+
+def test_shapes_that_change_from_session_to_session_share_a_module(subtraction, compilations):
+    run_in_new_sessions(subtraction, 3, 20, 7, 8, 30, 2)
+    assert len(compilations) == 3
+
+
+def test_a_far_larger_input_in_an_earlier_session_does_not_widen_the_ranges(subtraction, compilations):
+    run_in_new_sessions(subtraction, 5000, 3, 4, 5)
+    assert "--shape=a:[1..8,3]" in compilations[-1]
+
+
+def test_a_session_that_keeps_to_one_shape_gets_a_module_for_it(subtraction, compilations):
+    session = run_in_new_sessions(subtraction, 3, 20, 7, 8)
+    for _ in range(2 * _variants._STEADY_RUNS):
+        assert session.run(["d"], feeds(8))[0].tolist() == [[-2] * 3] * 8
+    assert len(compilations) == 4
+    assert not any(".." in argument for argument in compilations[-1])
+
+
+def test_a_steady_session_outlives_its_model_file(subtraction, caplog):
+    onnx.save(subtraction, "model.onnx")
+    session = run_in_new_sessions("model.onnx", 3, 20, 7)
+    Path("model.onnx").write_text("something else")
+    for _ in range(2 * _variants._STEADY_RUNS):
+        assert session.run(["d"], feeds(7))[0].tolist() == [[-2] * 3] * 7
+    assert caplog.text.count("keeps its module for ranges") == 1
+
+
+def test_a_session_takes_a_module_under_any_name(subtraction, compilations):
+    onnx.helper.set_model_props(subtraction, {"names": "{0: 'cat'}"})
+    kiln.compile(subtraction, "module.onnx", shapes={"a": [(1, 4), 3]})
+    for source in "module.onnx", Path("module.onnx").read_bytes():
+        session = kiln.InferenceSession(source)
+        assert [each.shape for each in session.get_inputs()] == [["a_0", 3], ["b_0", 3]]
+        assert [(each.name, each.shape) for each in session.get_outputs()] == [("y", ["y_0", 3]), ("d", ["d_0", 3])]
+        assert session.get_modelmeta().custom_metadata_map["names"] == "{0: 'cat'}"
+        assert session.run(["d"], feeds(2))[0].tolist() == [[-2] * 3] * 2
+    assert len(compilations) == 1
+    with pytest.raises(kiln.InputError, match="already compiled"):
+        kiln.InferenceSession("module.onnx", precision="fp16")
+
+
+def test_a_provider_that_is_not_used_gets_a_warning(subtraction, caplog):
+    providers = [("CPUExecutionProvider", {"arena_extend_strategy": "kSameAsRequested"})]
+    session = kiln.InferenceSession(subtraction, providers=providers)
+    session.set_providers(kiln.get_available_providers())
+    assert not caplog.text
+    session.set_providers(["CUDAExecutionProvider", "CPUExecutionProvider"], [{"device_id": 1}, {}])
+    assert "CUDAExecutionProvider is not used" in caplog.text
+    assert "no effect: device_id" in caplog.text
+    assert session.get_providers() == ["CPUExecutionProvider"]
+
+
+def test_options_that_kiln_does_not_know_are_refused():
+    options = kiln.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    assert options.get_session_config_entry("session.intra_op.allow_spinning") == "0"
+    with pytest.raises(kiln.InputError, match="no setting"):
+        options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    with pytest.raises(AttributeError, match="enable_profiling"):
+        options.enable_profiling = True
+    with pytest.raises(AttributeError, match="training_mode"):
+        kiln.RunOptions().training_mode = True
+
+
+def test_terminate_stops_a_run_from_another_thread(parse):
+    body = "body = b (int64 i, bool c, float[1] v) => (bool d, float[1] w) { d = Identity(c)  w = Neg(v) }"
+    model = parse(f"(int64 n, bool go, float[1] x) => (float[1] y) {{ y = Loop<{body}>(n, go, x) }}")
+    kiln.compile(model, "loop.kiln")
+    session, options = kiln.InferenceSession("loop.kiln"), kiln.RunOptions()
+    threading.Timer(0.2, setattr, (options, "terminate", True)).start()
+    for trips in 2**62, 3:
+        with pytest.raises(kiln.KilnError, match="`terminate` is set"):
+            session.run(None, {"n": trips, "go": True, "x": [1]}, options)
+    options.terminate = False
+    assert session.run(None, {"n": 3, "go": True, "x": [1]}, options)[0].tolist() == [-1]
 
 
 def test_a_model_that_cannot_take_ranges_is_compiled_for_each_shape(parse, caplog):
