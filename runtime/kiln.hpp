@@ -223,6 +223,7 @@ class Session {
   [[nodiscard]] kiln_session* get() const { return handle_.get(); }
   [[nodiscard]] const Model& model() const { return model_; }
 
+  // NOLINTBEGIN(readability-make-member-function-const): they change the session behind the handle.
   void set_input_shape(size_t index, Span<const int64_t> shape) {
     throw_if_failed(kiln_session_set_input_shape(get(), index, shape.data(), shape.size()));
   }
@@ -233,7 +234,6 @@ class Session {
   /// The same, but it returns at once. The memory must last, and be left alone, until `wait`.
   void start(Span<const Input> inputs, Span<const Output> outputs = {}) { call(kiln_session_start, inputs, outputs); }
 
-  // NOLINTBEGIN(readability-make-member-function-const): they change the session behind the handle.
   void wait() { throw_if_failed(kiln_session_wait(get())); }
   /// Whether `wait` would return at once, after waiting for that for at most `longest`.
   bool poll(std::chrono::duration<unsigned, std::milli> longest = {}) {
