@@ -22,7 +22,7 @@ InputError malformed(const std::string& cause);
 /// Refuses the model as malformed unless `rule` holds.
 template <typename... Arguments>
 void expect(bool rule, fmt::format_string<const Arguments&...> cause, const Arguments&... arguments) {
-  if (!rule) throw malformed(fmt::vformat(cause, fmt::make_format_args(arguments...)));
+  if (!rule) throw malformed(fmt::format(cause, arguments...));
 }
 
 void require_well_formed(Call& call, const Expr& rule, const std::string& cause);
@@ -32,7 +32,7 @@ void require_well_formed(Call& call, const Expr& rule, const std::string& cause)
 template <typename... Arguments>
 void expect(Call& call, const Expr& rule, fmt::format_string<const Arguments&...> cause,
             const Arguments&... arguments) {
-  if (!rule.is(1)) require_well_formed(call, rule, fmt::vformat(cause, fmt::make_format_args(arguments...)));
+  if (!rule.is(1)) require_well_formed(call, rule, fmt::format(cause, arguments...));
 }
 
 /// The input at `position`, which must have this type and shape.
