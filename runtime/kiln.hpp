@@ -17,7 +17,9 @@
 #include <utility>
 #include <vector>
 
+// The inner name keeps these classes apart from the compiler's own, in a program that links both.
 namespace kiln {
+inline namespace wrapper {
 
 /// `what()` is the cause, then a remedy on an indented line.
 class Error : public std::runtime_error {
@@ -294,4 +296,5 @@ class Session {
   std::vector<kiln_output> outputs_;
 };
 
+}  // namespace wrapper
 }  // namespace kiln
