@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <stb/stb_image.h>
 #include <stb/stb_image_write.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <climits>
@@ -14,6 +15,7 @@
 
 #include "driver/inputs/orientation.h"
 #include "support/error.h"
+#include "support/files.h"
 
 namespace kiln {
 namespace {
@@ -37,6 +39,14 @@ Picture decode(Sample* (*load)(const stbi_uc*, int, int*, int*, int*, int), cons
           channels,
           {pixels.get(), pixels.get() + channels * height * width},
           std::numeric_limits<Sample>::max()};
+}
+
+bool has_extension(const std::filesystem::path& file, const char* extension) {
+  return strcasecmp(file.extension().c_str(), extension) == 0;
+}
+
+bool is_named_as_jpeg(const std::filesystem::path& file) {
+  return has_extension(file, ".jpg") || has_extension(file, ".jpeg");
 }
 
 }  // namespace
@@ -66,19 +76,26 @@ Picture decode_picture(std::span<const std::byte> file, int64_t channels, bool k
                         file);
 }
 
-std::vector<std::byte> encode_png(const Picture& picture) {
-  std::vector<std::byte> file;
+bool is_named_as_picture(const std::filesystem::path& file) {
+  return is_named_as_jpeg(file) || has_extension(file, ".png");
+}
+
+void write_picture(const std::filesystem::path& file, const Picture& picture) {
+  std::vector<std::byte> encoded;
   const auto append = [](void* context, void* data, int size) {
     auto& bytes = *static_cast<std::vector<std::byte>*>(context);
     bytes.insert(bytes.end(), static_cast<std::byte*>(data), static_cast<std::byte*>(data) + size);
   };
   const std::vector<uint8_t> samples(picture.pixels.begin(), picture.pixels.end());
-  if (!stbi_write_png_to_func(append, &file, static_cast<int>(picture.size.width),
-                              static_cast<int>(picture.size.height), static_cast<int>(picture.channels), samples.data(),
-                              /*stride_in_bytes=*/0)) {
+  const auto encode = [&](auto* encoder, int setting) {
+    return encoder(append, &encoded, static_cast<int>(picture.size.width), static_cast<int>(picture.size.height),
+                   static_cast<int>(picture.channels), samples.data(), setting);
+  };
+  constexpr int quality = 95;
+  constexpr int dense_rows = 0;
+  if (!(is_named_as_jpeg(file) ? encode(stbi_write_jpg_to_func, quality) : encode(stbi_write_png_to_func, dense_rows)))
     throw std::bad_alloc();
-  }
-  return file;
+  write_file(file, encoded);
 }
 
 /// A half rounds to even, as in Python.

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <span>
 #include <vector>
 
@@ -31,8 +32,11 @@ bool is_picture(std::span<const std::byte> file);
 /// Decodes a PNG or JPEG file upright, into that many channels. Alpha is dropped. Throws `InputError`.
 Picture decode_picture(std::span<const std::byte> file, int64_t channels, bool keeps_16_bits = false);
 
-/// Of a picture with 8 bits.
-std::vector<std::byte> encode_png(const Picture& picture);
+/// Whether a file of this name would be a PNG or a JPEG.
+bool is_named_as_picture(const std::filesystem::path& file);
+
+/// Writes a picture with 8 bits, as a JPEG if the name says so, and otherwise as a PNG.
+void write_picture(const std::filesystem::path& file, const Picture& picture);
 
 /// Where the middle part of a side starts, as in torchvision's `CenterCrop`. It is negative if the part is the longer.
 int64_t crop_margin(int64_t whole, int64_t part);

@@ -1,6 +1,6 @@
 #include "driver/standalone/runtime_files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <iostream>
 

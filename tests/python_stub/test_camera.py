@@ -89,6 +89,8 @@ def test_an_ultralytics_export_needs_no_option(export, picture):
     ((box,),) = (record["boxes"] for record in records(export, "--input", picture, "--boxes", "out.png"))
     assert (box["label"], corners(box)) == ("o'clock", [128, 192, 384, 320])
     assert Path("out.png").read_bytes().startswith(b"\x89PNG")
+    command("run", export, "--input", picture, "--boxes", "out.JPG")
+    assert Path("out.JPG").read_bytes().startswith(b"\xff\xd8\xff")
 
 
 @pytest.mark.parametrize("program", ["kiln", "kiln-run"])

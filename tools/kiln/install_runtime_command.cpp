@@ -1,6 +1,6 @@
 #include "tools/kiln/install_runtime_command.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include <algorithm>

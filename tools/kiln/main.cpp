@@ -325,7 +325,7 @@ void add_run(CLI::App& program, Arguments& arguments) {
             [&](const std::string& text) { arguments.top = parse_count("--top", text); });
   add_json_flag(command, arguments.json);
   add_value(command, "--boxes", "FILE",
-            "Print the boxes, and draw them in this PNG, or for several pictures in this folder",
+            "Print the boxes, and draw them in this PNG or JPEG, or for several pictures in this folder",
             [&](const std::string& text) {
               arguments.drawing = text;
               arguments.model.camera.draws_boxes = true;

@@ -168,7 +168,7 @@ class Presenter {
     }
     Picture& picture = sample.scene.value().picture;
     draw_boxes(picture, detections, labels_);
-    write_file(drawing, encode_png(picture));
+    write_picture(drawing, picture);
     report_written(drawing, "the picture with these boxes");
   }
 
@@ -203,7 +203,7 @@ std::vector<std::string> short_names(const std::vector<fs::path>& files, const A
   const auto is_beside = [&](const fs::path& file) {
     return fs::equivalent(fs::absolute(file).parent_path(), arguments.drawing, ignored);
   };
-  if (arguments.drawing.extension() == ".png" || std::ranges::any_of(files, is_beside))
+  if (is_named_as_picture(arguments.drawing) || std::ranges::any_of(files, is_beside))
     throw UsageError("--boxes: several pictures need a folder for their drawings", "name one that holds none of them");
   return names;
 }
