@@ -10,7 +10,8 @@ namespace {
 
 /// MXCSR, or Arm's FPSR.
 llvm::Value* read_status(Builder& builder) {
-  if (builder.is_arm()) return builder.CreateIntrinsic(llvm::Intrinsic::aarch64_get_fpsr, {}, {});
+  if (builder.is_arm())
+    return builder.CreateIntrinsic(llvm::Intrinsic::aarch64_get_fpsr, llvm::ArrayRef<llvm::Type*>(), {});
   llvm::Value* slot = builder.CreateAlloca(builder.getInt32Ty());
   builder.CreateIntrinsic(llvm::Intrinsic::x86_sse_stmxcsr, {}, {slot});
   return builder.CreateLoad(builder.getInt32Ty(), slot);

@@ -129,7 +129,7 @@ class InOrderScheduler {
     for (llvm::Value* operand : instruction.operand_values()) {
       if (auto* source = llvm::dyn_cast<llvm::Instruction>(operand)) issue(*source);
     }
-    instruction.moveBefore(block_.getTerminator());
+    instruction.moveBefore(block_, block_.getTerminator()->getIterator());
   }
 
   llvm::BasicBlock& block_;
