@@ -16,7 +16,7 @@ ULTRALYTICS = {"stride": "32", "task": "detect", "imgsz": "[32, 32]", "names": "
 
 
 def command(*arguments, frames=b"", program="kiln", status=0):
-    path = next(each for each in Path(kiln.__file__).parent.rglob(program) if each.is_file())
+    path = Path(kiln.__file__).parent / "bin" / program
     done = subprocess.run([path, *map(str, arguments)], input=frames, capture_output=True, check=False)
     assert done.returncode == status, done.stderr.decode()
     return (done.stderr if status else done.stdout).decode()
