@@ -1,4 +1,4 @@
-kiln_test(driver kiln_commands kiln_test_support fmt::fmt json onnx_schema ${KILN_ZIP} ${KILN_STB})
+kiln_test(driver kiln_commands kiln_test_support fmt::fmt json onnx_schema ${KILN_ZIP} kiln_stb)
 
 add_dependencies(test_driver kiln kiln-run)
 set_source_files_properties(command_line_test.cpp PROPERTIES COMPILE_DEFINITIONS

@@ -34,8 +34,8 @@ Array with_four_bits(int type, const std::string& nodes, bool is_raw = true) {
   weights.set_data_type(type);
   weights.add_dims(3);
   if (is_raw) weights.set_raw_data("\x87\x0f");
-  if (!is_raw) weights.mutable_int32_data()->Resize(2, 0x0f);
-  if (!is_raw) weights.set_int32_data(0, 0x87);
+  if (!is_raw) weights.add_int32_data(0x87);
+  if (!is_raw) weights.add_int32_data(0x0f);
   onnx::TensorProto& zero = *model.mutable_graph()->add_initializer();
   zero.set_name("z");
   zero.set_data_type(type);
