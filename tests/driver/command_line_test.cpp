@@ -84,7 +84,7 @@ class CommandLineTest : public samples::FolderTest {
 
   /// Runs in the test's folder. No argument has a space.
   Outcome execute(const std::string& program, const std::string& arguments) {
-    Words words = {program};
+    Words words = {"env", "--chdir", path(""), program};  // glibc 2.28 has no spawn action for that.
     std::istringstream stream(arguments);
     for (std::string word; stream >> word;) words.push_back(word);
     std::vector<char*> pointers(words.size() + 1);
@@ -92,11 +92,12 @@ class CommandLineTest : public samples::FolderTest {
 
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addchdir_np(&actions, path("").c_str());
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "stdout", O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "stderr", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, path("stdout").c_str(), O_WRONLY | O_CREAT | O_TRUNC,
+                                     0600);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, path("stderr").c_str(), O_WRONLY | O_CREAT | O_TRUNC,
+                                     0600);
     pid_t process = 0;
-    const int error = posix_spawn(&process, program.c_str(), &actions, nullptr, pointers.data(), environ);
+    const int error = posix_spawnp(&process, "env", &actions, nullptr, pointers.data(), environ);
     posix_spawn_file_actions_destroy(&actions);
     if (error != 0) throw std::system_error(error, std::generic_category(), program);
 
