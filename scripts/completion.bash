@@ -12,13 +12,13 @@ _kiln() {
   if [[ $previous == --target ]]; then
     words=$("$program" targets 2>/dev/null | sed -nE '1{s/^[^:]*://; s/,|cuda:sm_NN//g; p}; s/^  ([^ ]+) .*/\1/p')
   elif [[ $current == -* ]]; then
-    words=$("$program" "${commands[@]}" --help | grep -oE '^  (-.,)?--[a-z0-9-]+' | grep -oE -- '--.*')
+    words=$("$program" "${commands[@]}" --help | grep -oE '^  (-.,)? {0,8}--[a-z0-9-]+' | grep -oE -- '--.*')
   else
     words=$(_kiln_commands "$program" "${commands[@]}")
   fi
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
 }
 
-_kiln_commands() { "$@" --help | sed -nE '/^Subcommands:/,/^$/s/^  ([a-z][a-z-]*) .*/\1/p'; }
+_kiln_commands() { "$@" --help | sed -nE '/^subcommands:/I,/^$/s/^  ([a-z][a-z-]*) .*/\1/p'; }
 
 complete -o default -F _kiln kiln kiln-run

@@ -4,6 +4,7 @@ Usage: conda_install.py FOLDER SPECIFICATIONS
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -19,3 +20,4 @@ async def install(folder: Path, specifications: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(Path(sys.argv[1]), Path(sys.argv[2])))
+    os._exit(0)  # Rattler's threads can abort an interpreter that is shutting down.

@@ -65,25 +65,42 @@ def licence_files(package: dict[str, Any], toolchain: Path) -> list[Path]:
     return files
 
 
-def write_notices(prefix: Path, toolchain: Path, names: list[str], libraries: Iterable[Path] = ()) -> Path:
-    """Collects the licences of the named packages, and of those that the libraries belong to."""
+def package_notices(toolchain: Path, names: list[str], libraries: Iterable[Path] = ()) -> dict[str, str]:
+    """The licences of the named packages, and of those that the libraries belong to, by their titles."""
     records = [json.loads(file.read_text()) for file in sorted(toolchain.glob("conda-meta/*.json"))]
     packages = {package["name"]: package for package in records}
     paths = {str(library.relative_to(toolchain)) for library in libraries}
-    bundled = [package for name, package in packages.items() if name in names or paths.intersection(package["files"])]
+    notices = {}
+    for name, package in packages.items():
+        if name in names or paths.intersection(package["files"]):
+            files = licence_files(package, toolchain)
+            if "GCC-exception" in package["license"]:  # These ship only the exception. GNU Make has the licence itself.
+                files += licence_files(packages["make"], toolchain)
+            title = f"{name} {package['version']} ({package['license']}), whose recipe in conda-forge names its source"
+            notices[title] = "\n\n".join(file.read_text() for file in files)
+    return notices
 
-    folder = prefix / "share/doc/kiln/notices"
-    folder.mkdir(parents=True, exist_ok=True)
-    for package in bundled:
-        files = licence_files(package, toolchain)
-        if "GCC-exception" in package["license"]:  # These ship only the exception. GNU Make has the licence itself.
-            files += licence_files(packages["make"], toolchain)
-        (folder / f"{package['name']}.txt").write_bytes(b"\n\n".join(file.read_bytes() for file in files))
-    (folder / "README").write_text(
-        "Kiln includes code from these packages. Their recipes in conda-forge name their sources.\n\n"
-        + "".join(f"{package['name']} {package['version']}: {package['license']}\n" for package in bundled)
-    )
-    return folder
+
+def header_notices(toolchain: Path) -> dict[str, str]:
+    """These have their licences only in headers. utf8_range comes with Protocol Buffers."""
+    stb = next(file for top in (toolchain, Path("/")) for file in top.glob("usr/include/stb/stb_image_write.h"))
+    protobuf = toolchain / "include/google/protobuf/compiler/notices.h"
+    return {
+        "stb": text_between(stb, "This software is available under 2 licenses", "*/"),
+        "utf8_range": text_between(protobuf, "utf8_range\n", "====="),
+    }
+
+
+def text_between(file: Path, start: str, end: str) -> str:
+    text = file.read_text()
+    return text[text.index(start) :].partition(end)[0]
+
+
+def write_notices(prefix: Path, part: str, notices: dict[str, str]) -> None:
+    file = prefix / f"share/doc/kiln/{part}-notices.txt"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    heading = f"Kiln's {part} includes code from these:\n\n" + "".join(f"- {title}\n" for title in notices)
+    file.write_text(heading + "".join(f"\n\n==== {title}\n\n{text}" for title, text in notices.items()))
 
 
 def write_wheel(prefix: Path, project: dict[str, Any], platform: str, output: Path) -> None:
@@ -122,6 +139,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", type=Path, help="where the compiler and both runtimes are installed; it is changed")
     parser.add_argument("toolchain", type=Path, help="the conda environment that built them")
+    parser.add_argument("musl", type=Path, help="the licence of the musl in the static runtime")
     parser.add_argument("output", type=Path, help="the folder for the results, whose earlier ones are replaced")
     arguments = parser.parse_args()
     prefix, toolchain, output = arguments.prefix, arguments.toolchain.resolve(), arguments.output
@@ -129,11 +147,13 @@ def main() -> None:
 
     libraries = bundle_libraries(prefix, toolchain)
     check_portable(prefix)
-    write_notices(board, toolchain, RUNTIME_PACKAGES)
-    notices = write_notices(prefix, toolchain, COMPILER_PACKAGES, libraries)
-    stb = next(file for top in (toolchain, Path("/")) for file in top.glob("usr/include/stb/stb_image_write.h"))
-    header = stb.read_text()
-    (notices / "stb.txt").write_text(header[header.index("This software is available under 2 licenses") :])
+    runtime_notices = package_notices(toolchain, RUNTIME_PACKAGES)
+    write_notices(board, "runtime", runtime_notices)
+    write_notices(prefix / "lib/kiln/aarch64-musl", "runtime", runtime_notices | {"musl": arguments.musl.read_text()})
+    write_notices(prefix, "runtime", runtime_notices | package_notices(toolchain, ["libstdcxx"]))
+    write_notices(
+        prefix, "compiler", package_notices(toolchain, COMPILER_PACKAGES, libraries) | header_notices(toolchain)
+    )
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     project["version"] = output_of(prefix / "bin/kiln", "--version").split()[-1]

@@ -79,6 +79,18 @@ conda_environment() {
   cp "$specifications" "$folder/specifications.txt"
 }
 
+# Unpacks Debian's pip in FOLDER, with the packages that older systems keep its parts in.
+unpack_pip() {
+  local folder=$1 library
+  unpack_package python3-pip "$folder"
+  [[ -d $folder/usr/lib/python3/dist-packages/pip/_vendor/packaging ]] || unpack_package python-pip-whl "$folder"
+  python3 -c 'import sys; sys.version_info >= (3, 12) or __import__("distutils.core")' 2>/dev/null && return
+  unpack_package python3-distutils "$folder"
+  # The rest of that module comes with Python itself.
+  library=$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')
+  cp --recursive "$library/distutils" "$folder$library"
+}
+
 # Runs a Python program with py-rattler, the conda project's installer, which is on PyPI.
 with_rattler() {
   local folder=$tools/rattler
@@ -87,10 +99,11 @@ with_rattler() {
       install_packages ca-certificates python3-pip
     else
       command -v python3 >/dev/null || fail "nothing here can install packages" "install micromamba or Python 3, or run as root"
-      unpack_package python3-pip "$folder"
+      unpack_pip "$folder"
     fi
   fi
-  local -x PYTHONPATH=$folder/site:$folder/usr/lib/python3/dist-packages
+  local -x PYTHONPATH
+  PYTHONPATH=$folder/site$(find "$folder/usr" -maxdepth 3 \( -name dist-packages -o -name 'python3.*' -o -name '*.whl' \) -printf :%p 2>/dev/null || true)
   python3 -m pip install --quiet --disable-pip-version-check --upgrade --target "$folder/site" 'py-rattler>=0.13,<1' >&2
   python3 "$@"
 }

@@ -58,6 +58,9 @@ OrRefusal<RuntimeFiles> find_runtime(Platform platform, RuntimeParts parts) {
     return Refusal{fmt::format("there is no runtime for {}: {} is missing\n  {}", platform_name(platform),
                                (prefix / file).string(), how_to_get(platform))};
   }
+  // A wheel's runtimes have others' code inside, whose licences must go where they go.
+  const fs::path notices = "share/doc/kiln/runtime-notices.txt";
+  if (std::error_code ignored; is_regular_file(prefix / notices, ignored)) files.push_back(notices);
   return RuntimeFiles{prefix, files};
 }
 

@@ -161,9 +161,11 @@ def tune(
         run_compiler(["tune", *arguments, *_model_arguments(model, options, Path(scratch))])
 
 
-def check_options(options: CompileOptions | PictureOptions, kind: type = CompileOptions) -> None:
-    known = kind.__annotations__
-    if unknown := options.keys() - known.keys():
+def check_options(
+    options: CompileOptions | PictureOptions, kind: type = CompileOptions, but: Sequence[str] = ()
+) -> None:
+    known = [name for name in kind.__annotations__ if name not in but]
+    if unknown := options.keys() - known:
         raise InputError(f"there is no option '{min(unknown)}'\n  choose from {', '.join(known)}")
 
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _MODULE_MAGIC = b"\x89KILN"
 _TERMINATE_INTERVAL_MS = 10
+_FROM_RUN = ("shapes", "constants", "outputs")
 
 
 class SessionKeywords(CompileOptions, total=False):
@@ -45,9 +46,9 @@ defaults: SessionKeywords = {}
 
 
 def check_keywords(options: SessionKeywords) -> None:
-    check_options(options, SessionKeywords)
-    if refused := options.keys() & {"shapes", "constants", "outputs"}:
+    if refused := options.keys() & _FROM_RUN:
         raise InputError(f"a session takes its {min(refused)} from `run`\n  leave that out, or use kiln.compile")
+    check_options(options, SessionKeywords, but=_FROM_RUN)
 
 
 class InferenceSession:
@@ -114,6 +115,8 @@ class InferenceSession:
 
     def disable_fallback(self) -> None:
         """Kiln never tries a failed run again on another device, so there is nothing to disable."""
+
+    enable_fallback = disable_fallback
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)

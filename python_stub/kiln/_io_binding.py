@@ -73,7 +73,7 @@ class IOBinding:
         self._declared_inputs = session.get_inputs() + session.get_overridable_initializers()
         self._declared_outputs = session.get_outputs()
         self._inputs: dict[str, Array] = {}
-        self._outputs: dict[str, Array | None] = {}  # None leaves the memory to each run.
+        self._outputs: dict[str, Array | None] = {}  # None leaves the memory to the runs.
         self._results: dict[str, Array] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
@@ -105,7 +105,7 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """With no `buffer_ptr`, each run makes an array of the type and shape that the output has."""
+        """With no `buffer_ptr`, the first run makes an array, which later runs fill while its shape fits."""
         _require_cpu(device_type)
         if buffer_ptr is None:
             self._bind_output(name, None)
@@ -164,7 +164,12 @@ class IOBinding:
         for name, bound in self._outputs.items():
             result = results[name]
             if bound is None:
-                self._results[name] = result
+                # As in ONNX Runtime, a value from an earlier `get_outputs` sees each later result that fits it.
+                earlier = self._results.get(name)
+                if earlier is not None and earlier.shape == result.shape:
+                    earlier[...] = result
+                else:
+                    self._results[name] = result
             elif (bound.dtype, bound.shape) != (result.dtype, result.shape):
                 raise InputError(
                     f"the output '{name}' is {_described(result)}, but it is bound to {_described(bound)}\n"

@@ -71,8 +71,16 @@ class Client {
 
 int64_t entries_in(const char* folder) { return std::distance(std::filesystem::directory_iterator(folder), {}); }
 
+int64_t heap_in_use() {
+#if __GLIBC_PREREQ(2, 33)
+  return static_cast<int64_t>(mallinfo2().uordblks);
+#else
+  return mallinfo().uordblks;
+#endif
+}
+
 struct Resources {
-  int64_t heap_bytes = static_cast<int64_t>(mallinfo2().uordblks);
+  int64_t heap_bytes = heap_in_use();
   int64_t mapped_bytes = 0;
   int64_t descriptors = entries_in("/proc/self/fd");
 

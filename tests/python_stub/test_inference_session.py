@@ -108,6 +108,12 @@ def test_a_provider_that_is_not_used_gets_a_warning(subtraction, caplog):
     assert session.get_providers() == ["CPUExecutionProvider"]
 
 
+def test_an_unknown_keyword_is_offered_only_those_that_a_session_takes():
+    with pytest.raises(kiln.InputError, match="choose from target") as refusal:
+        kiln.InferenceSession(b"", disabled_optimizers=[])
+    assert "shapes" not in str(refusal.value)
+
+
 def test_options_that_kiln_does_not_know_are_refused():
     options = kiln.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

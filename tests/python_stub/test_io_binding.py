@@ -19,14 +19,15 @@ def binding(session):
     return binding
 
 
-def test_outputs_come_in_the_order_of_binding_and_outlive_the_next_run(session, binding):
+def test_outputs_come_in_the_order_of_binding_and_follow_the_next_run(session, binding):
     binding.bind_output("d")
     binding.bind_output("y")
     session.run_with_iobinding(binding)
     d, y = binding.get_outputs()
+    assert (d.numpy()[0, 0], y.numpy()[0, 0]) == (-2, 0)
     binding.bind_cpu_input("a", 9 * ONES)
     session.run_with_iobinding(binding, kiln.RunOptions())
-    assert (d.shape(), d.data_type(), d.numpy()[0, 0], y.numpy()[0, 0]) == ([2, 3], "tensor(float)", -2, 0)
+    assert (d.shape(), d.data_type(), d.numpy()[0, 0], y.numpy()[0, 0]) == ([2, 3], "tensor(float)", 6, 6)
     assert [each[0, 0] for each in binding.copy_outputs_to_cpu()] == [6, 6]
 
 

@@ -31,6 +31,11 @@ std::string describe_misuse(const CLI::App& program, const CLI::ParseError& erro
   return unexpected.empty() ? error.what() : "unexpected argument '" + unexpected.front() + "'";
 }
 
+/// Later versions of CLI11 wrap a footer, whose examples could then not be pasted.
+void keep_footer_lines(auto& formatter) {
+  if constexpr (requires { formatter.enable_footer_formatting(false); }) formatter.enable_footer_formatting(false);
+}
+
 }  // namespace
 
 void add_input_option(CLI::App& command, std::vector<std::string>& arguments, const std::string& file_kinds) {
@@ -96,6 +101,7 @@ void add_bench_options(CLI::App& command, BenchOptions& options) {
 
 int parse_and_dispatch(CLI::App& program, int argc, const char* const* argv) {
   program.set_version_flag("--version", program.get_name() + " " + kiln_version(), "Print the version and exit");
+  keep_footer_lines(*program.get_formatter());
   try {
     program.parse(argc, argv);
     return exit_success;
