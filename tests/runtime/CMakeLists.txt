@@ -13,6 +13,9 @@ kiln_test(runtime fixture_module)
 add_library(bare_kernels MODULE fixture/kernels.c)
 target_compile_options(bare_kernels PRIVATE -fno-stack-protector)
 target_link_options(bare_kernels PRIVATE -nostdlib)
+# Recent GNU linkers add this table even when nothing uses it, which the compiler's linker does not.
+add_custom_command(TARGET bare_kernels POST_BUILD
+  COMMAND ${CMAKE_OBJCOPY} --remove-section=.got.plt $<TARGET_FILE:bare_kernels> VERBATIM)
 target_compile_definitions(test_runtime PRIVATE
   BARE_KERNELS="$<TARGET_FILE:bare_kernels>" HOSTED_KERNELS="$<TARGET_FILE:fixture_kernels>")
 add_dependencies(test_runtime bare_kernels)
