@@ -18,7 +18,7 @@
 #include <vector>
 
 // The inner name keeps these classes apart from the compiler's own, in a program that links both.
-namespace kiln {
+namespace kiln {  // NOLINT(modernize-concat-nested-namespaces): C++17 cannot join an inline one.
 inline namespace wrapper {
 
 /// `what()` is the cause, then a remedy on an indented line.
