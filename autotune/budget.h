@@ -35,4 +35,8 @@ class Budget {
 /// recent gains, and shrinks as trials go by.
 double expected_gain(std::span<const Trial> trials);
 
+/// The milliseconds that as many trials again may take off a kernel: what the later half of these did. Too few trials
+/// say nothing, and leave a tenth of its time.
+double gain_from_doubling(std::span<const Trial> trials);
+
 }  // namespace kiln::autotune

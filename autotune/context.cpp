@@ -45,7 +45,12 @@ Comparison compare(const Measurement& candidate, const Measurement& baseline) {
     lead += candidate.round_ms[round] < baseline.round_ms[round] ? 1 : -1;
   }
   // A sign test: between equals, the lead's standard deviation is the root of the rounds.
-  return {ratios.quantile(0.5), lead >= std::sqrt(static_cast<double>(rounds))};
+  const double deviation = std::sqrt(static_cast<double>(rounds));
+  // So the true median lies within this share of the rounds from their middle, 19 times in 20.
+  const double reach = std::min(0.98 / deviation, 0.5);
+  const double ratio = ratios.quantile(0.5);
+  const double noise = (ratios.quantile(0.5 + reach) - ratios.quantile(0.5 - reach)) / (2 * ratio);
+  return {ratio, noise, lead >= deviation};
 }
 
 }  // namespace kiln::autotune

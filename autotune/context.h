@@ -40,6 +40,7 @@ struct Context {
 /// How a candidate fared against the one that it took turns with.
 struct Comparison {
   double ratio = 1;   ///< The median of the rounds' ratios of time, in which slow drifts cancel.
+  double noise = 0;   ///< Half the width of the ratio's 95% confidence interval, as a share of it.
   bool wins = false;  ///< Whether it was faster in clearly more than half of the rounds.
 };
 

@@ -11,10 +11,24 @@ constexpr size_t batch_trials_for_runner = 4;
 /// Of the whole budget, so that every kernel that matters gets a turn on a slow device.
 constexpr double largest_batch_share = 0.03;
 constexpr double training_share = 0.06;
+constexpr double least_useful_gain = 0.01;
+/// Of the whole budget. A search that has settled goes on for this long, so that a larger budget can overrule it.
+constexpr double least_search_share = 0.2;
 
 double gain_of(const KernelUse& use) {
   const TunedKernel& kernel = *use.kernel;
   return kernel.baseline() ? use.count() * (kernel.baseline()->ms - kernel.best()->ms) : 0;
+}
+
+bool have_settled(const KernelUses& uses) {
+  double ms = 0;
+  double gain = 0;
+  for (const KernelUse& use : uses) {
+    const TunedKernel& kernel = *use.kernel;
+    if (kernel.baseline()) ms += use.count() * kernel.best()->ms;
+    if (!kernel.is_finished()) gain += use.count() * gain_from_doubling(kernel.trials());
+  }
+  return gain < least_useful_gain * ms;
 }
 
 }  // namespace
@@ -48,7 +62,7 @@ KernelUses KernelTuner::uses_of(const std::vector<Layer>& layers) {
   return uses;
 }
 
-void KernelTuner::search(const KernelUses& uses, double deadline, const std::function<double()>& reserve) {
+SearchEnd KernelTuner::search(const KernelUses& uses, double deadline, const std::function<double()>& reserve) {
   const auto end = [&] { return deadline - (reserve ? reserve() : 0); };
   const auto promise = [&](const KernelUse& use) {
     const TunedKernel& kernel = *use.kernel;
@@ -62,9 +76,12 @@ void KernelTuner::search(const KernelUses& uses, double deadline, const std::fun
   const size_t batch = std::max(batch_trials, batch_trials_for_runner * context_.pool.size());
   while (!uses.empty() && context_.budget.until(end()) > 0) {
     const KernelUse& next = *std::ranges::max_element(uses, {}, promise);
-    if (promise(next) <= 0) return;
+    if (promise(next) <= 0) return SearchEnd::exhausted;
+    const bool may_stop = context_.budget.spent() > least_search_share * context_.budget.seconds();
+    if (may_stop && have_settled(uses)) return SearchEnd::settled;
     search(*next.kernel, batch, end());
   }
+  return SearchEnd::deadline;
 }
 
 void KernelTuner::search(TunedKernel& kernel, size_t count, double deadline) {
@@ -73,7 +90,8 @@ void KernelTuner::search(TunedKernel& kernel, size_t count, double deadline) {
   if (count > 1) learn();
   const double seconds = std::min(context_.budget.until(deadline), largest_batch_share * context_.budget.seconds());
   const double affordable = seconds / seconds_for_trial();
-  kernel.search(static_cast<size_t>(std::clamp(affordable, 1.0, static_cast<double>(count))), model_, deadline);
+  kernel.search(static_cast<size_t>(std::clamp(affordable, 1.0, static_cast<double>(count))), model_, improvements_,
+                deadline);
   search_seconds_ += stopwatch.seconds();
 }
 
@@ -96,12 +114,20 @@ void KernelTuner::learn() {
                          [&](const Record& record) { return record.target == context_.target.name; });
   }
   model_.train(rankings_of(records));
+  improvements_ = improvements_in(records);
   next_training_ = context_.budget.spent() + stopwatch.seconds() / training_share;
 }
 
 size_t KernelTuner::trials() const {
   size_t count = 0;
   for (const auto& [key, kernel] : kernels_) count += kernel->history().size();
+  return count;
+}
+
+size_t KernelTuner::failures() const {
+  size_t count = 0;
+  for (const auto& [key, kernel] : kernels_)
+    count += std::ranges::count_if(kernel->history(), [](const auto& trial) { return !has_time(trial.outcome); });
   return count;
 }
 

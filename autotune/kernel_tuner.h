@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "autotune/search/improvements.h"
 #include "autotune/tuned_kernel.h"
 
 namespace kiln::autotune {
@@ -25,6 +26,12 @@ using KernelUses = std::vector<KernelUse>;
 /// The milliseconds that the best schedules so far take off the defaults.
 double gain_of(const KernelUses& uses);
 
+enum class SearchEnd {
+  deadline,
+  exhausted,  ///< Every schedule has been tried.
+  settled,    ///< As many trials again are unlikely to take 1% off the kernels' time.
+};
+
 class KernelTuner {
  public:
   /// The model learns from the context's log, and from `lessons`, which other logs hold.
@@ -36,13 +43,14 @@ class KernelTuner {
 
   /// Times the defaults, and then gives each batch to the kernel from which a second should gain most. `reserve`
   /// says how long before the deadline to stop.
-  void search(const KernelUses& uses, double deadline, const std::function<double()>& reserve = nullptr);
+  SearchEnd search(const KernelUses& uses, double deadline, const std::function<double()>& reserve = nullptr);
   /// Up to `count` trials, and fewer if the time is short.
   void search(TunedKernel& kernel, size_t count, double deadline);
   /// The kernels with most to gain are timed first.
   void time_finalists(KernelUses uses, double deadline);
 
   [[nodiscard]] size_t trials() const;
+  [[nodiscard]] size_t failures() const;
   [[nodiscard]] size_t outdated_records() const;
   /// Over all kernels so far.
   [[nodiscard]] double seconds_for_trial() const;
@@ -55,6 +63,7 @@ class KernelTuner {
   std::vector<Record> lessons_;
   std::map<std::string, std::unique_ptr<TunedKernel>> kernels_;
   CostModel model_;
+  std::vector<Improvement> improvements_;
   double next_training_ = 0;
   double search_seconds_ = 0;
 };

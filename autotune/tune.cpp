@@ -4,6 +4,7 @@
 
 #include <iterator>
 
+#include "autotune/log/trial_cache.h"
 #include "autotune/tune_layouts.h"
 
 namespace kiln::autotune {
@@ -48,6 +49,7 @@ TuningReport::Kernel report_on(const KernelUse& use, const std::optional<Verdict
   }
   report.tuned_ms = kept.ms;
   report.choice = kept.choice;
+  report.is_default = kept.choice == kernel.baseline()->choice;
   return report;
 }
 
@@ -82,7 +84,7 @@ class Tuning {
         verdict = whole_.judge(contenders_, options_.tunes_layouts, last_deadline());
     }
     report(verdict);
-    return {std::move(report_), tuner_.trials(), std::move(verdict)};
+    return {std::move(report_), std::move(verdict), end_};
   }
 
  private:
@@ -121,7 +123,7 @@ class Tuning {
       if (!layouts.empty())
         contenders_.push_back({layouts, tuner_.uses_of(layers_with(layouts, grouped_, context_.target).fixed)});
     }
-    tuner_.search(all_uses(), context_.budget.seconds(), reserve);
+    end_ = tuner_.search(all_uses(), context_.budget.seconds(), reserve);
   }
 
   [[nodiscard]] bool changes_layouts() const { return options_.tunes_layouts && !options_.shard; }
@@ -133,10 +135,10 @@ class Tuning {
     return std::clamp(whole_.seconds_to_judge(contenders_.size()), 0.02 * seconds, 2 * largest_reserve * seconds);
   }
 
-  /// A search that has tried everything leaves more time than is of any use.
+  /// A search that ends early leaves more time than is of any use.
   [[nodiscard]] double last_deadline() const {
     const Budget& budget = context_.budget;
-    if (!std::ranges::all_of(all_uses(), &TunedKernel::is_finished, &KernelUse::kernel)) return budget.seconds();
+    if (end_ == SearchEnd::deadline) return budget.seconds();
     return std::min(budget.seconds(), budget.spent() + 1 + whole_.seconds_to_judge(contenders_.size()));
   }
 
@@ -164,10 +166,13 @@ class Tuning {
 
   void report(const std::optional<Verdict>& verdict) {
     report_.seconds = context_.budget.spent();
+    report_.trials = static_cast<int64_t>(tuner_.trials());
+    report_.failures = static_cast<int64_t>(tuner_.failures());
     KernelUses uses = contenders_.front().uses;
     if (verdict) {
       report_.default_ms = verdict->default_ms;
       report_.tuned_ms = verdict->ms;
+      report_.noise = verdict->noise;
       if (!verdict->decisions.layouts.empty())
         uses = tuner_.uses_of(layers_with(verdict->decisions.layouts, grouped_, context_.target).fixed);
     }
@@ -186,6 +191,7 @@ class Tuning {
   KernelTuner tuner_;
   std::vector<Contender> contenders_;  ///< The first has the default layouts.
   TuningReport report_;
+  SearchEnd end_ = SearchEnd::deadline;
 };
 
 }  // namespace
@@ -199,7 +205,15 @@ TuneResult tune(const GroupedModel& grouped, const std::string& name, const Targ
   if (grouped.blocks.front().storage.numerics.precision != Precision::fp32) context.tolerance = 3e-2;
   context.note = [&](const std::string& line) { progress.note(line); };
   if (const auto torn = note_on_torn_lines(context.log, options.log)) progress.note(*torn);
-  return Tuning(grouped, name, options, std::move(lessons), context, progress).run();
+
+  const auto cache = runtime::BinaryCache::from_environment();
+  std::vector<Record> cached = cached_trials(cache, target.name, context.log.records);
+  if (!cached.empty())
+    progress.note(fmt::format("the search also learns from {} trial(s) in the cache folder", cached.size()));
+  std::ranges::move(cached, std::back_inserter(lessons));
+  TuneResult result = Tuning(grouped, name, options, std::move(lessons), context, progress).run();
+  cache_trials(cache, target.name, context.log.records);
+  return result;
 }
 
 }  // namespace kiln::autotune

@@ -1,7 +1,6 @@
 // The tuning pipeline: schedules, then layouts, then finalists, then the whole model.
 #pragma once
 
-#include <cstddef>
 #include <optional>
 
 #include "autotune/progress.h"
@@ -12,8 +11,8 @@ namespace kiln::autotune {
 
 struct TuneResult {
   TuningReport report;
-  size_t trials = 0;
   std::optional<Verdict> verdict;
+  SearchEnd end = SearchEnd::deadline;
 };
 
 /// Appends to the log until the budget is spent, interrupted or of no more use.

@@ -15,6 +15,7 @@ namespace {
 constexpr int trial_rounds = 4;
 /// A candidate that starts this much slower than the default's latest time is not timed further.
 constexpr double hopeless_ratio = 1.4;
+constexpr size_t similar_kernels = 4;
 constexpr size_t finalists = 4;
 constexpr int final_rounds = 11;
 constexpr double never = std::numeric_limits<double>::infinity();
@@ -83,13 +84,18 @@ void TunedKernel::observe(const Trial& trial) {
   }
 }
 
-void TunedKernel::search(size_t count, const CostModel& model, double deadline) {
+void TunedKernel::search(size_t count, const CostModel& model, std::span<const Improvement> improvements,
+                         double deadline) {
   const runtime::Stopwatch stopwatch;
   std::vector<Proposal> proposals;
   if (!baseline_) {
     // The default bypasses the search, which would skip it if other knobs had given the same loops.
     proposals.push_back({std::get<Point>(task_.examine(task_.space.default_choice()))});
     search_.exclude(proposals.front().point);
+  } else {
+    const std::vector<Choice> changes = changes_for(std::get<Point>(task_.examine(baseline_->choice)), improvements);
+    for (const Choice& change : changes | std::views::take(similar_kernels) | std::views::reverse)
+      search_.suggest(change);
   }
   std::ranges::move(search_.propose(count - proposals.size(), model), std::back_inserter(proposals));
   is_finished_ = proposals.empty();

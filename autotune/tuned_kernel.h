@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "autotune/context.h"
+#include "autotune/search/improvements.h"
 #include "autotune/search/search.h"
 #include "autotune/tuning_report.h"
 #include "graph/layer.h"
@@ -26,8 +27,9 @@ class TunedKernel {
   TunedKernel(const TunedKernel&) = delete;
   TunedKernel& operator=(const TunedKernel&) = delete;
 
-  /// Proposes, compiles and measures up to `count` candidates. The first ever is the default.
-  void search(size_t count, const CostModel& model, double deadline);
+  /// Proposes, compiles and measures up to `count` candidates. The first ever is the default, and the next are what
+  /// helped the most similar kernels.
+  void search(size_t count, const CostModel& model, std::span<const Improvement> improvements, double deadline);
   /// Each is compiled, checked against the default, timed and logged. No more start after the deadline.
   void measure(std::span<const Proposal> proposals, double deadline);
   /// Has the search try the leaders of a similar kernel first.

@@ -27,6 +27,7 @@ struct TuningReport {
     double default_ms = 0;
     double tuned_ms = 0;
     Choice choice;              ///< The one that was kept.
+    bool is_default = true;     ///< Whether that is the schedule that it would have untuned.
     std::vector<Trial> trials;  ///< In order.
   };
 
@@ -43,6 +44,9 @@ struct TuningReport {
   double seconds = 0;     ///< That tuning took.
   double default_ms = 0;  ///< Of the whole model. 0 if it was not timed.
   double tuned_ms = 0;
+  double noise = 0;      ///< Of their ratio, as a share of it.
+  int64_t trials = 0;    ///< Also those of layouts that were not kept, which `kernels` lacks.
+  int64_t failures = 0;  ///< Among them.
   std::optional<double> peak_gflops;
   std::vector<Moment> history;
   std::vector<Kernel> kernels;

@@ -170,13 +170,16 @@ std::optional<Verdict> WholeModel::judge(const std::vector<Contender>& contender
   Verdict best{untuned, default_ms, default_ms};
   size_t leader = 0;
   for (size_t i = 1; i < measurements.size(); ++i) {
+    const Comparison with_default = compare(measurements[i], measurements.front());
     if (!measurements[i].has_time()) {
       note_dropped(measurements[i]);
     } else if (compare(measurements[i], measurements[leader]).wins) {
       // The log keeps what the schedules alone achieve, to show what the layouts add.
       if (best.decisions.layouts.empty() && !builds[i - 1].decisions.layouts.empty()) log(best);
-      best = {builds[i - 1].decisions, default_ms, default_ms * compare(measurements[i], measurements.front()).ratio};
+      best = {builds[i - 1].decisions, default_ms, default_ms * with_default.ratio, with_default.noise};
       leader = i;
+    } else if (leader == 0) {
+      best.noise = std::max(best.noise, with_default.noise);
     }
   }
   log(best);

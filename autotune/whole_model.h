@@ -14,7 +14,7 @@
 
 namespace kiln::autotune {
 
-/// A decisions to try, with the kernels that it was made from.
+/// Layouts to try, with the kernels that they give.
 struct Contender {
   std::vector<LayoutChoice> layouts;
   KernelUses uses;
@@ -24,6 +24,7 @@ struct Verdict {
   Decisions decisions;
   double default_ms = 0;
   double ms = 0;
+  double noise = 0;  ///< Of the two times' ratio; see `Comparison`. If the defaults won, the largest of any loser.
 };
 
 class WholeModel {

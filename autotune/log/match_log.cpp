@@ -46,6 +46,7 @@ std::string choose_device(const LogOptions& options, const std::vector<Record>& 
 struct Match {
   Decisions decisions;
   size_t kernels = 0;
+  size_t improved = 0;  ///< Kernels whose schedule is not the default.
   size_t varying = 0;
   size_t newer_records = 0;  ///< Than the verdict, which is used in their place.
   size_t changed_loops = 0;  ///< Kernels whose code is no longer the one that was timed.
@@ -119,6 +120,7 @@ class Matcher {
       const OrRefusal<Point> valid = validate_choice(*choice, task, records);
       if (const auto* point = std::get_if<Point>(&valid)) {
         match.decisions.choices[task.key] = point->choice;
+        if (point->choice != task.space.default_choice()) ++match.improved;
         const bool was_timed = std::ranges::count(records, *choice, &Record::choice) > 0;
         if (was_timed && std::ranges::count(records, point->loops, &Record::loops) == 0) ++match.changed_loops;
         match.has_doubtful_core |=
@@ -171,9 +173,10 @@ class Matcher {
 
   [[nodiscard]] std::vector<std::string> explain(const Match& match, bool has_verdict) const {
     const Decisions& decisions = match.decisions;
-    std::vector<std::string> notes = {fmt::format(
-        "{}: {} of {} kernels are tuned for {} with {} thread(s)", options_.path.string(), decisions.choices.size(),
-        match.kernels, device_.empty() ? target_.name : quoted({device_}), target_.threads())};
+    std::vector<std::string> notes = {
+        fmt::format("{}: {} of {} kernels were searched for {} with {} thread(s); {} change schedule",
+                    options_.path.string(), decisions.choices.size(), match.kernels,
+                    device_.empty() ? target_.name : quoted({device_}), target_.threads(), match.improved)};
     if (!decisions.layouts.empty())
       notes.front() += fmt::format(", and {} layers change layout", decisions.layouts.size());
     for (const auto& [remark, names] : match.remarks) {

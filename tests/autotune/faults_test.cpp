@@ -66,7 +66,7 @@ TEST(Faults, AreLoggedAndNeverChosenOrTriedAgainAndTheSearchGoesOn) {
     Context context(layer.target(), pool, budget, folder.folder() / "log.jsonl");
     context.timeout_seconds = 2;
     TunedKernel kernel(layer, task, 1 << 20, context);
-    for (int batch = 0; batch < 10 && !kernel.is_finished(); ++batch) kernel.search(2, {}, budget.seconds());
+    for (int batch = 0; batch < 10 && !kernel.is_finished(); ++batch) kernel.search(2, {}, {}, budget.seconds());
     EXPECT_EQ(kernel.history().size(), new_trials);
     EXPECT_EQ(kernel.best()->choice.knobs.at("unroll"), 4);
   }

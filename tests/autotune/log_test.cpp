@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "autotune/log/log.h"
+#include "autotune/log/trial_cache.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "tests/runtime/fixture/temporary_directory.h"
@@ -17,6 +18,7 @@ namespace kiln::autotune {
 namespace {
 
 using testing::AllOf;
+using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
@@ -193,8 +195,49 @@ TEST_F(Logs, ShowSummarisesEachKernel) {
   std::ostringstream out;
   cli::show_logs({{path}}, out);
   EXPECT_THAT(out.str(),
-              AllOf(HasSubstr("Z80, 2 thread(s)"), HasSubstr("keeps 1 tuned kernel(s)"), HasSubstr("4 record(s)"),
+              AllOf(HasSubstr("Z80, 2 thread(s)"), HasSubstr("decides 1 kernel(s)"), HasSubstr("4 record(s)"),
                     testing::ContainsRegex("conv .* 2 +1 hung +1.25 +1.60x +finalist +direct rows=6 shift=-1")));
+}
+
+Record trial_of(const std::string& kernel, int64_t rows, double ms) {
+  Record record = trial(rows, ms);
+  record.key.kernel = record.description = kernel;
+  return record;
+}
+
+TEST_F(Logs, ShowListsTheSlowestKernelFirst) {
+  for (const Record& record : {trial_of("alpha", 1, 2), trial_of("beta", 1, 3), trial_of("gamma", 1, 1)})
+    LogWriter(path).append(record);
+  std::ostringstream out;
+  cli::show_logs({{path}}, out);
+  EXPECT_THAT(out.str(), testing::ContainsRegex("beta\n *alpha .*alpha\n *gamma "));
+}
+
+TEST_F(Logs, CacheGivesOtherKernelsTrialsForTheSameTarget) {
+  const runtime::BinaryCache cache(path + ".cache");
+  const std::vector<Record> one = {trial_of("one", 1, 2), trial_of("one", 2, 1)};
+  const std::vector<Record> two = {trial_of("two", 1, 5), verdict(1)};
+  for (const auto& records : {one, one, two}) cache_trials(cache, "host", records);
+  EXPECT_THAT(cached_trials(cache, "host", {}), ElementsAre(one[0], one[1], two[0]));
+  EXPECT_THAT(cached_trials(cache, "host", one), ElementsAre(two[0]));
+  EXPECT_THAT(cached_trials(cache, "rpi5", {}), IsEmpty());
+}
+
+TEST_F(Logs, CacheKeepsTheFirstAndFastestTrialsOfTheLatestKernels) {
+  const runtime::BinaryCache cache(path + ".cache");
+  const auto search = [](int first_kernel) {
+    std::vector<Record> records;
+    for (int rows = 0; rows < 80; ++rows) {
+      for (int kernel = first_kernel; kernel < first_kernel + 60; ++kernel)
+        records.push_back(trial_of(std::to_string(kernel), rows, rows == 33 ? 1 : 2));
+    }
+    return records;
+  };
+  cache_trials(cache, "host", search(200));
+  cache_trials(cache, "host", search(100));
+  const std::vector<Record> kept = cached_trials(cache, "host", {});
+  EXPECT_THAT(kept, AllOf(SizeIs(4000 / 41 * 41), Contains(trial_of("100", 33, 1)), Contains(trial_of("159", 0, 2)),
+                          testing::Not(Contains(trial_of("200", 0, 2)))));
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ TuningReport report_named(const std::string& name) {
       .tuned_ms = 0.5,
       .choice = {name},
       .trials = {{Outcome::ok, 2}, {Outcome::crashed, 0, 0.1}, {Outcome::ok, 0.5, 0.9}, {Outcome::hopeless, 9, 0.2}}};
-  return {name, name, name, 2, 30, 6.3, 2.1, 100, {{0, 6}, {10, 1.5}}, {kernel}};
+  return {name, name, name, 2, 30, 6.3, 2.1, 0.02, 7, 1, 100, {{0, 6}, {10, 1.5}}, {kernel}};
 }
 
 /// Every tag's and attribute's name, in order.
@@ -41,8 +41,8 @@ std::string structure_of(const std::string& page) {
 
 TEST(TuningPage, ShowsTheFigures) {
   EXPECT_THAT(cli::to_html(report_named("conv")),
-              AllOf(HasSubstr("<b>3.00×</b>"), HasSubstr("<b>4</b>trials, of which 1 failed"), HasSubstr("conv (×3)"),
-                    HasSubstr(">1.50</td>"), HasSubstr(">80.0</td>"), HasSubstr(">4.00×</td>"),
+              AllOf(HasSubstr("<b>3.00×</b>as fast, ±2.0%"), HasSubstr("<b>7</b>trials, of which 1 failed"),
+                    HasSubstr("conv (×3)"), HasSubstr(">1.50</td>"), HasSubstr(">80.0</td>"), HasSubstr(">4.00×</td>"),
                     HasSubstr("<title>crashed</title>"), HasSubstr("measured peak, 100")));
 }
 

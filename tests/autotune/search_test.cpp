@@ -9,6 +9,7 @@
 
 #include "autotune/budget.h"
 #include "autotune/context.h"
+#include "autotune/search/improvements.h"
 #include "autotune/search/loop_profile.h"
 #include "autotune/search/task.h"
 #include "passes/build_loops.h"
@@ -122,6 +123,49 @@ TEST(Budget, FavoursKernelsThatAreSlowOrNewOrStillImproving) {
   EXPECT_GT(gain(10, 1, 1), gain(50, 1, 1));
   EXPECT_GT(gain(50, 1.2, 1), gain(50, 1, 1));
   EXPECT_EQ(gain(1, test::infinity, test::infinity), 0);
+}
+
+TEST(Budget, ExpectsFromMoreTrialsWhatTheLaterHalfGained) {
+  std::vector<Trial> trials(10, {.ms = 5});
+  EXPECT_GT(gain_from_doubling(trials), 0);
+  trials.resize(60, {.ms = 4});
+  EXPECT_EQ(gain_from_doubling(trials), 0);
+  trials[30].ms = 3;
+  EXPECT_EQ(gain_from_doubling(trials), 1);
+}
+
+TEST(Improvements, OfferTheChangedKnobsOfTheMostSimilarKernelFirst) {
+  const Task task = make_task(test::layers_of(test::one_convolution(), x86_64_level(2)).at(0));
+  const Point start = std::get<Point>(task.examine(task.space.default_choice()));
+  const std::string& own = start.choice.implementation;
+  std::vector<Record> records;
+  const auto add = [&](const std::string& implementation, float scale, KnobValues knobs, double ms) {
+    Record record{.key = {std::to_string(records.size())},
+                  .choice = {implementation, {{"a", 1}, {"b", 1}}},
+                  .ms = 1,
+                  .features = transformed(start.features, [&](float feature) { return scale * feature; })};
+    record.features.front() = start.features.front();  // Their version.
+    records.push_back(record);
+    record.choice.knobs = std::move(knobs);
+    record.ms = ms;
+    records.push_back(record);
+  };
+  add(own, 9, {{"a", 1}, {"b", 7}}, 0.5);
+  add(own, 2, {{"a", 3}, {"b", 1}}, 0.9);
+  add(own, 1, {{"a", 4}, {"b", 4}}, 0.99);
+  add("other", 1, {{"a", 5}, {"b", 5}}, 0.5);
+  EXPECT_THAT(changes_for(start, improvements_in(records)),
+              ElementsAre(Choice{own, {{"a", 3}}}, Choice{own, {{"b", 7}}}));
+}
+
+TEST(Comparison, HasLessNoiseAfterMoreRounds) {
+  const auto noise = [](int rounds) {
+    Measurement candidate;
+    for (int round = 0; round < rounds; ++round) candidate.round_ms.push_back(0.9 + 0.2 * round / (rounds - 1));
+    return compare(candidate, {.round_ms = std::vector<double>(rounds, 1)}).noise;
+  };
+  EXPECT_NEAR(noise(2), 0.1, 1e-9);
+  EXPECT_NEAR(noise(100), 0.0196, 1e-9);
 }
 
 TEST(Comparison, SeesThroughDriftAndDistrustsALuckyRound) {

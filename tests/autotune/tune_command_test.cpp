@@ -36,8 +36,9 @@ class TuneCommandTest : public testing::Test {
  protected:
   /// Runs a shell script in the model's folder. Returns all that it prints, and then its status.
   [[nodiscard]] std::string shell(const std::string& script) const {
-    const std::string command = fmt::format("cd '{}' && PATH=\"$(dirname '{}'):$PATH\" && {{ {}\n}} >said 2>&1",
-                                            model->folder().string(), KILN_PROGRAM, script);
+    const std::string command = fmt::format(
+        "cd '{}' && export KILN_CACHE_DIR=$PWD/cache PATH=\"$(dirname '{}'):$PATH\" && {{ {}\n}} >said 2>&1",
+        model->folder().string(), KILN_PROGRAM, script);
     const int status = std::system(command.c_str());
     std::ifstream said(model->folder() / "said");
     return std::string(std::istreambuf_iterator(said), {}) + fmt::format("status {}", WEXITSTATUS(status));
@@ -99,7 +100,7 @@ TEST_F(TuneCommandTest, TunesTimesTheWholeModelAndCompilesWhatItKept) {
   EXPECT_THAT(shell("grep -c 'measured peak' report.html"), ends_with_status(0));
   EXPECT_THAT(shell("grep -c MaxPool report.html"), ends_with_status(0));
   for (const Record& trial : records(Record::Kind::trial)) EXPECT_TRUE(has_time(trial.outcome)) << trial.detail;
-  ASSERT_THAT(compile(), says("1 of 1 kernels are tuned"));
+  ASSERT_THAT(compile(), says("1 of 1 kernels were searched"));
 
   // The verdict decides, whatever the trials say, and `kiln log best` keeps it.
   const Choice slowest = std::ranges::max(records(Record::Kind::trial), {}, &Record::ms).choice;
@@ -112,6 +113,27 @@ TEST_F(TuneCommandTest, TunesTimesTheWholeModelAndCompilesWhatItKept) {
   const auto tuned = std::ranges::find_if(steps, [](const nlohmann::json& step) { return step["tuned"] == true; });
   ASSERT_NE(tuned, steps.end());
   EXPECT_EQ((*tuned)["knobs"], nlohmann::json(slowest.knobs));
+}
+
+TEST_F(TuneCommandTest, CountsTheKernelsThatLeaveTheirDefaults) {
+  const std::string said = tune("--report report.html");
+  const std::vector<Record> trials = records(Record::Kind::trial);
+  EXPECT_THAT(said,
+              AllOf(HasSubstr(fmt::format("\n{} trial(s) in", trials.size())), says("every schedule has been tried")));
+  EXPECT_THAT(shell(fmt::format("grep -c '>{}</b>trials' report.html", trials.size())), ends_with_status(0));
+  for (const size_t kept : {0, 1}) {
+    rewrite_log([&](Record& record) {
+      for (auto& [key, choice] : record.choices) choice = trials.at(kept).choice;
+    });
+    EXPECT_THAT(compile(), says(fmt::format("; {} change schedule", kept)));
+  }
+}
+
+TEST_F(TuneCommandTest, LearnsFromAnotherModelsSearchUnasked) {
+  ASSERT_THAT(tune(), AllOf(Not(HasSubstr("also learns")), ends_with_status(0)));
+  EXPECT_THAT(tune(), Not(HasSubstr("also learns")));
+  ASSERT_THAT(shell("rm log.jsonl"), ends_with_status(0));
+  EXPECT_THAT(tune(), AllOf(HasSubstr("the log has 0 trial(s)"), says("also learns from")));
 }
 
 TEST_F(TuneCommandTest, FindsRightTheSchedulesThatRearrangeTheirInputFirst) {
@@ -161,7 +183,7 @@ TEST_F(TuneCommandTest, UsesNoRecordFromAnotherDeviceOrThreadCountOrTarget) {
   EXPECT_THAT(compile("--threads 1"), AllOf(HasSubstr("0 of 1 kernels"), says("from 'Other board'", 1)));
   EXPECT_THAT(shell("kiln inspect model.onnx --log log.jsonl --threads 1"),
               AllOf(says("0 of 1"), Not(HasSubstr(": tuned\n"))));
-  EXPECT_THAT(compile("--threads 1 --log-device Other"), says("1 of 1 kernels are tuned for 'Other board'"));
+  EXPECT_THAT(compile("--threads 1 --log-device Other"), says("1 of 1 kernels were searched for 'Other board'"));
   EXPECT_THAT(tune("--threads 1"), says("the log has 0 trial(s)"));
 }
 

@@ -50,5 +50,5 @@ expect_refusal x86-64 qemu-aarch64 -L "$libraries" "$kiln_run" bench "$stored/x8
 
 kiln tune "$stored/model.onnx" --target rpi4 --runner "$(worker_on cortex-a72)" --log arm.jsonl --budget 10s
 expect '"kind":"verdict"' cat arm.jsonl
-expect '[1-5] of 5 kernels are tuned' kiln compile "$stored/model.onnx" --target rpi4 --log arm.jsonl -o tuned.kiln
+expect '[1-5] of 5 kernels were searched' kiln compile "$stored/model.onnx" --target rpi4 --log arm.jsonl -o tuned.kiln
 kiln verify "$stored/model.onnx" --target rpi4 --runner "$(worker_on cortex-a72)" --log arm.jsonl

@@ -15,7 +15,7 @@ for log in log.*.jsonl; do
   options=(--target x86-64-v2 --threads 1 --log "$log" --require-tuned)
   kiln verify model.onnx "${options[@]}" "${answers[@]}"
   notes=$(kiln compile model.onnx "${options[@]}" -o tuned.kiln 2>&1)
-  [[ $notes == *"5 of 5 kernels are tuned"* && $notes != *stale* && $notes != *"not timed in the whole"* ]] ||
+  [[ $notes == *"5 of 5 kernels were searched"* && $notes != *stale* && $notes != *"not timed in the whole"* ]] ||
     fail "$log does not apply in full: $notes"
 done
 

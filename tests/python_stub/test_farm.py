@@ -53,5 +53,5 @@ def test_a_farm_tunes_every_kernel_although_a_worker_is_lost(stored, caplog):
     assert records[-1]["kind"] == "verdict"
     with caplog.at_level("INFO", "kiln"):
         kiln.compile(stored / "model.onnx", log="log.jsonl", threads=1)
-    assert "kernels are tuned" in caplog.text
+    assert "kernels were searched" in caplog.text
     assert "not tuned" not in caplog.text

@@ -193,7 +193,7 @@ def test_a_log_from_tuning_is_used(stored, caplog):
     assert json.loads(Path("log.jsonl").read_text().splitlines()[-1])["kind"] == "verdict"
     with caplog.at_level("INFO", "kiln"):
         model = kiln.compile(stored / "model.onnx", log="log.jsonl")
-    assert "kernels are tuned" in caplog.text
+    assert "kernels were searched" in caplog.text
     np.testing.assert_allclose(model(np.load(stored / "input.npy"))[0], np.load(stored / "output.npy"), atol=1e-4)
 
 

@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <functional>
 #include <iostream>
 #include <map>
 #include <string>
@@ -68,7 +70,7 @@ std::string describe_failures(const Summary& summary) {
 }
 
 std::string describe_schedule(const Record& record) {
-  if (record.kind == Record::Kind::verdict) return fmt::format("keeps {} tuned kernel(s)", record.choices.size());
+  if (record.kind == Record::Kind::verdict) return fmt::format("decides {} kernel(s)", record.choices.size());
   return autotune::describe(record.choice);
 }
 
@@ -82,14 +84,17 @@ void print_table(const std::map<Key, Summary>& summaries, std::ostream& out) {
                {"from", left},
                {"schedule", left},
                {"key", left}});
-  for (const auto& [key, summary] : summaries) {
+  auto slowest_first = transformed(summaries, [](const auto& entry) { return entry.second; });
+  std::ranges::stable_sort(slowest_first, std::greater(),
+                           [](const Summary& summary) { return summary.best != nullptr ? summary.best->ms : 0; });
+  for (const Summary& summary : slowest_first) {
     const Record* const best = summary.best;
     const bool has_gain = best != nullptr && best->default_ms && best->ms > 0;
     table.add_row({summary.first->description, std::to_string(summary.trials), describe_failures(summary),
                    best != nullptr ? fmt::format("{:.4g}", best->ms) : "-",
                    has_gain ? fmt::format("{:.2f}x", *best->default_ms / best->ms) : "-",
                    best != nullptr ? name_of(best->kind) : "-", best != nullptr ? describe_schedule(*best) : "-",
-                   key.kernel});
+                   summary.first->key.kernel});
   }
   table.print(out);
 }

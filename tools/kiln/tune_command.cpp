@@ -54,15 +54,39 @@ void print_kernels(const autotune::TuningReport& report) {
   if (!report.kernels.empty()) table.print(std::cout);
 }
 
+void print_trials(const autotune::TuneResult& result) {
+  const autotune::TuningReport& report = result.report;
+  std::cout << fmt::format("{} trial(s) in {:.1f} s, {:.1f} a second", report.trials, report.seconds,
+                           static_cast<double>(report.trials) / report.seconds);
+  int64_t unlisted = report.trials;
+  for (const autotune::TuningReport::Kernel& kernel : report.kernels) unlisted -= std::ssize(kernel.trials);
+  if (unlisted > 0) std::cout << fmt::format("; {} were for layouts that were not kept", unlisted);
+  std::cout << '\n';
+  if (result.end == autotune::SearchEnd::exhausted) std::cout << "stopped early: every schedule has been tried\n";
+  if (result.end == autotune::SearchEnd::settled) std::cout << "stopped early: more trials are unlikely to gain 1%\n";
+}
+
+void print_verdict(const autotune::Verdict& verdict, const autotune::TuningReport& report) {
+  const auto changed = std::ranges::count(report.kernels, false, &autotune::TuningReport::Kernel::is_default);
+  const std::string noise = fmt::format("±{:.1f}%", 100 * verdict.noise);
+  if (changed == 0 && verdict.decisions.layouts.empty()) {
+    std::cout << fmt::format("whole model: {:.4g} ms; nothing was clearly faster{}, so the defaults stay\n", verdict.ms,
+                             verdict.noise > 0 ? " (the noise was " + noise + ")" : "");
+    return;
+  }
+  std::cout << fmt::format(
+      "whole model: {:.4g} ms untuned, {:.4g} ms tuned ({:.3f}x {}); {} of {} kernels change schedule, and {} layer(s) "
+      "change layout\n",
+      verdict.default_ms, verdict.ms, verdict.default_ms / verdict.ms, noise, changed, report.kernels.size(),
+      verdict.decisions.layouts.size());
+}
+
 void print_outcome(const autotune::TuneResult& result, const TuneArguments& arguments) {
   const autotune::TuningReport& report = result.report;
   print_kernels(report);
-  std::cout << fmt::format("{} trial(s) in {:.1f} s, {:.1f} a second\n", result.trials, report.seconds,
-                           static_cast<double>(result.trials) / report.seconds);
-  if (const auto& verdict = result.verdict) {
-    std::cout << fmt::format("whole model: {:.4g} ms untuned, {:.4g} ms tuned ({:.3f}x); {} layer(s) change layout\n",
-                             verdict->default_ms, verdict->ms, verdict->default_ms / verdict->ms,
-                             verdict->decisions.layouts.size());
+  print_trials(result);
+  if (result.verdict) {
+    print_verdict(*result.verdict, report);
   } else if (autotune::Budget::is_interrupted()) {
     std::cout << "interrupted; the log has every trial so far, and the same command goes on from there\n";
   } else if (arguments.options.shard) {

@@ -15,20 +15,14 @@ using autotune::TuningReport;
 using enum Axis::Scale;
 
 Html facts_of(const TuningReport& report) {
-  int64_t trials = 0;
-  int64_t failures = 0;
-  for (const TuningReport::Kernel& kernel : report.kernels) {
-    trials += std::ssize(kernel.trials);
-    failures +=
-        std::ranges::count_if(kernel.trials, [](const TuningReport::Trial& trial) { return !has_time(trial.outcome); });
-  }
   Html facts;
   if (report.default_ms > 0 && report.tuned_ms > 0) {
     facts += fact(significant(report.default_ms) + " ms", "the model, untuned");
     facts += fact(significant(report.tuned_ms) + " ms", "tuned");
-    facts += fact(fmt::format("{:.2f}×", report.default_ms / report.tuned_ms), "as fast");
+    facts += fact(fmt::format("{:.2f}×", report.default_ms / report.tuned_ms),
+                  fmt::format("as fast, ±{:.1f}%", 100 * report.noise));
   }
-  facts += fact(std::to_string(trials), fmt::format("trials, of which {} failed", failures));
+  facts += fact(std::to_string(report.trials), fmt::format("trials, of which {} failed", report.failures));
   facts += fact(
       report.seconds < 120 ? fmt::format("{:.0f} s", report.seconds) : fmt::format("{:.1f} min", report.seconds / 60),
       "for " + counted(std::ssize(report.kernels), "kernel"));
