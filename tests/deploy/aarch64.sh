@@ -5,8 +5,8 @@ source "$(dirname "$0")/common.sh"
 
 kiln_run=$root/build/aarch64/kiln/bin/kiln-run
 libraries=/usr/aarch64-linux-gnu
-if [[ ! -x $kiln_run || ! -e $libraries/lib/libc.so.6 ]] || ! command -v qemu-aarch64 >/dev/null; then
-  echo "Run scripts/build-aarch64, and install the packages qemu-user and libc6-arm64-cross." >&2
+if [[ ! -x $kiln_run || ! -e $libraries/lib/libc.so.6 ]] || ! has_recent_qemu; then
+  echo "Run scripts/build-aarch64, and install the packages qemu-user (7.1 or later) and libc6-arm64-cross." >&2
   exit 77
 fi
 worker_on() { echo "qemu-aarch64 -cpu $1 -L $libraries '$kiln_run' worker"; }

@@ -19,6 +19,9 @@ fail() {
   exit 1
 }
 
+# Debian 11's qemu is too old to emulate a Raspberry Pi 5.
+has_recent_qemu() { [[ $(qemu-aarch64 -cpu help 2>&1) == *cortex-a76* ]]; }
+
 # Runs a command, which must succeed and print something that matches the extended regular expression PATTERN.
 expect() {
   local pattern=$1 printed

@@ -4,8 +4,8 @@
 source "$(dirname "$0")/common.sh"
 
 kiln_run=$root/build/aarch64-musl/kiln/bin/kiln-run
-if [[ ! -x $kiln_run ]] || ! command -v qemu-aarch64 >/dev/null; then
-  echo "Run scripts/build-musl, and install the package qemu-user." >&2
+if [[ ! -x $kiln_run ]] || ! has_recent_qemu; then
+  echo "Run scripts/build-musl, and install the package qemu-user (7.1 or later)." >&2
   exit 77
 fi
 runner=(--runner "qemu-aarch64 -cpu cortex-a76 '$kiln_run' worker")
