@@ -31,6 +31,10 @@ void Context::append(Record record, const Measurement& measurement) {
   record.outcome = measurement.outcome;
   record.detail = measurement.detail;
   writer.append(record);
+  if (record.kind == Record::Kind::trial) {
+    ++trials;
+    if (!measurement.has_time()) ++failures;
+  }
   own.push_back(record);
   log.records.push_back(std::move(record));
 }

@@ -31,6 +31,8 @@ struct Context {
   std::vector<Record> own;  ///< The log's records for this device and thread count.
   double tolerance = 2e-4;  ///< See `Experiment`.
   double timeout_seconds = 10;
+  int64_t trials = 0;    ///< Of this run.
+  int64_t failures = 0;  ///< Among them.
 
   /// Receive a line that is to stay, and what is going on now.
   std::function<void(const std::string&)> note = [](const std::string&) {};

@@ -54,7 +54,8 @@ KernelUses KernelTuner::uses_of(const std::vector<Layer>& layers) {
     TunedKernel* kernel = &kernel_for(layer);
     auto use = std::ranges::find(uses, kernel, &KernelUse::kernel);
     if (use == uses.end()) use = uses.insert(use, {kernel});
-    use->layers.push_back(layer.origins());
+    use->results.push_back(layer.result());
+    if (!layer.origins().empty()) use->nodes.push_back(layer.origins().front().name);
   }
   std::ranges::stable_sort(uses, std::greater(), [](const KernelUse& use) {
     return use.count() * static_cast<double>(use.kernel->layer().flops());
@@ -90,9 +91,11 @@ void KernelTuner::search(TunedKernel& kernel, size_t count, double deadline) {
   if (count > 1) learn();
   const double seconds = std::min(context_.budget.until(deadline), largest_batch_share * context_.budget.seconds());
   const double affordable = seconds / seconds_for_trial();
+  const size_t earlier = kernel.history().size();
   kernel.search(static_cast<size_t>(std::clamp(affordable, 1.0, static_cast<double>(count))), model_, improvements_,
                 deadline);
   search_seconds_ += stopwatch.seconds();
+  trials_ += kernel.history().size() - earlier;
 }
 
 void KernelTuner::time_finalists(KernelUses uses, double deadline) {
@@ -118,17 +121,10 @@ void KernelTuner::learn() {
   next_training_ = context_.budget.spent() + stopwatch.seconds() / training_share;
 }
 
-size_t KernelTuner::trials() const {
-  size_t count = 0;
-  for (const auto& [key, kernel] : kernels_) count += kernel->history().size();
-  return count;
-}
-
-size_t KernelTuner::failures() const {
-  size_t count = 0;
-  for (const auto& [key, kernel] : kernels_)
-    count += std::ranges::count_if(kernel->history(), [](const auto& trial) { return !has_time(trial.outcome); });
-  return count;
+std::optional<Proposal> KernelTuner::propose(TunedTask& task) {
+  learn();
+  const std::vector<Proposal> proposals = task.propose(1, model_, improvements_);
+  return proposals.empty() ? std::nullopt : std::optional(proposals.front());
 }
 
 size_t KernelTuner::outdated_records() const {
@@ -139,7 +135,7 @@ size_t KernelTuner::outdated_records() const {
 
 double KernelTuner::seconds_for_trial() const {
   const double guess = context_.target.gpu ? 1 : 0.2;
-  return (search_seconds_ + guess) / static_cast<double>(trials() + 1);
+  return (search_seconds_ + guess) / static_cast<double>(trials_ + 1);
 }
 
 }  // namespace kiln::autotune

@@ -17,9 +17,10 @@ namespace kiln::autotune {
 /// A kernel, and the layers of a model that it computes.
 struct KernelUse {
   TunedKernel* kernel = nullptr;
-  std::vector<std::vector<Origin>> layers;
+  std::vector<Tensor> results;     ///< One for each layer.
+  std::vector<std::string> nodes;  ///< The model's names for them.
 
-  [[nodiscard]] double count() const { return static_cast<double>(layers.size()); }
+  [[nodiscard]] double count() const { return static_cast<double>(results.size()); }
 };
 using KernelUses = std::vector<KernelUse>;
 
@@ -49,8 +50,9 @@ class KernelTuner {
   /// The kernels with most to gain are timed first.
   void time_finalists(KernelUses uses, double deadline);
 
-  [[nodiscard]] size_t trials() const;
-  [[nodiscard]] size_t failures() const;
+  /// One candidate, for a task that is measured elsewhere. None if its space is exhausted.
+  std::optional<Proposal> propose(TunedTask& task);
+
   [[nodiscard]] size_t outdated_records() const;
   /// Over all kernels so far.
   [[nodiscard]] double seconds_for_trial() const;
@@ -66,6 +68,7 @@ class KernelTuner {
   std::vector<Improvement> improvements_;
   double next_training_ = 0;
   double search_seconds_ = 0;
+  size_t trials_ = 0;
 };
 
 }  // namespace kiln::autotune

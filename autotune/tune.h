@@ -1,11 +1,12 @@
-// The tuning pipeline: schedules, then layouts, then finalists, then the whole model.
+// The tuning pipeline: placement, sections and the other layers in the whole model; then schedules, layouts and
+// finalists in trials of their own; then the verdict.
 #pragma once
 
 #include <optional>
 
+#include "autotune/judge.h"
 #include "autotune/progress.h"
 #include "autotune/tune_options.h"
-#include "autotune/whole_model.h"
 
 namespace kiln::autotune {
 

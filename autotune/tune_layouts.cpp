@@ -14,6 +14,8 @@ constexpr double promising_ratio = 1.08;
 constexpr size_t own_trials = 8;
 /// Keeps noise alone from changing a layout.
 constexpr double handicap = 1.01;
+constexpr size_t sampled_variants = 15;
+constexpr double least_sampled_gain = 0.05;  ///< The least of several noisy times gains a few percent by chance.
 
 double best_ms(const TunedKernel& kernel) {
   return kernel.best() ? kernel.best()->ms : std::numeric_limits<double>::infinity();
@@ -33,14 +35,27 @@ class LayoutTuner {
     }
   }
 
+  /// Whether the slowest layers gain anything from other layouts, even with no reorder to pay for.
+  bool looks_promising(double deadline) {
+    std::vector<Variant> sample = variants();
+    if (sample.size() <= sampled_variants) return true;
+    std::ranges::stable_sort(sample, std::greater(),
+                             [](const Variant& each) { return each.baseline->best() ? best_ms(*each.baseline) : 0; });
+    sample.resize(sampled_variants);
+    std::map<const TunedKernel*, double> least_ms;
+    for (const Variant& variant : sample) {
+      try_borrowed_schedules(variant, deadline);
+      double& least = least_ms.try_emplace(variant.baseline, best_ms(*variant.baseline)).first->second;
+      least = std::min(least, best_ms(*variant.kernel));
+    }
+    double gain = 0;
+    for (const auto& [baseline, least] : least_ms) gain += 1 - least / best_ms(*baseline);
+    return gain > least_sampled_gain * static_cast<double>(least_ms.size());
+  }
+
   void measure(double deadline) {
     const std::vector<Variant> all = variants();
-    for (const auto& [kernel, baseline] : all) {
-      if (!baseline->baseline()) tuner_.search(*baseline, 1, deadline);
-      if (kernel->baseline()) continue;
-      kernel->imitate(*baseline, borrowed_schedules);
-      tuner_.search(*kernel, kernel->task().space.size() > 1 ? 1 + borrowed_schedules : 1, deadline);
-    }
+    for (const Variant& variant : all) try_borrowed_schedules(variant, deadline);
     for (const auto& [place, reorder] : reorders_) {
       if (!reorder->baseline()) tuner_.search(*reorder, 1, deadline);
     }
@@ -71,6 +86,14 @@ class LayoutTuner {
 
   static Key key(const LayoutChoice& choice) { return {choice.group, choice.reads_other, choice.writes_other}; }
 
+  void try_borrowed_schedules(const Variant& variant, double deadline) {
+    const auto [kernel, baseline] = variant;
+    if (!baseline->baseline()) tuner_.search(*baseline, 1, deadline);
+    if (kernel->baseline()) return;
+    kernel->imitate(*baseline, borrowed_schedules);
+    tuner_.search(*kernel, kernel->layer().primitive() != nullptr ? 1 + borrowed_schedules : 1, deadline);
+  }
+
   /// In the model's order, so that if time runs out, those that were measured are neighbours.
   [[nodiscard]] std::vector<Variant> variants() const {
     std::vector<Variant> variants;
@@ -93,6 +116,7 @@ class LayoutTuner {
 std::vector<LayoutChoice> tune_layouts(const GroupedGraph& grouped, const Target& target, KernelTuner& tuner,
                                        double deadline) {
   LayoutTuner layouts(grouped, target, tuner);
+  if (!layouts.looks_promising(deadline)) return {};
   layouts.measure(deadline);
   return layouts.choose();
 }

@@ -19,7 +19,7 @@ struct TuneOptions {
   std::filesystem::path log;
   std::vector<std::filesystem::path> lessons;  ///< Other logs for the cost model to learn from.
   std::optional<Shard> shard;                  ///< A shard tunes only schedules, and gives no verdict.
-  bool tunes_layouts = true;
+  bool tunes_graph = true;                     ///< Its placement, sections and layouts.
   std::optional<double> timeout_seconds;
   std::vector<GivenTensor> inputs;  ///< For the whole model. Those that are missing are made up.
 };

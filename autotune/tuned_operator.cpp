@@ -23,7 +23,7 @@ void Operator::tune(const std::string& target, const std::filesystem::path& log,
   autotune::RunnerPool pool(
       {command.empty() ? autotune::local_worker_command("kiln-run") : command},
       {.api = gpu_api(chosen), .warn = [&](const std::string& line) { progress.note("warning: " + line); }});
-  autotune::tune(model, name_, chosen, {.log = log, .tunes_layouts = false}, pool, budget, progress);
+  autotune::tune(model, name_, chosen, {.log = log, .tunes_graph = false}, pool, budget, progress);
 }
 
 void Operator::emit(const std::string& target, const std::filesystem::path& folder,

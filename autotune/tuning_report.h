@@ -45,7 +45,7 @@ struct TuningReport {
   double default_ms = 0;  ///< Of the whole model. 0 if it was not timed.
   double tuned_ms = 0;
   double noise = 0;      ///< Of their ratio, as a share of it.
-  int64_t trials = 0;    ///< Also those of layouts that were not kept, which `kernels` lacks.
+  int64_t trials = 0;    ///< Also those of sections, and of layouts that were not kept, which `kernels` lacks.
   int64_t failures = 0;  ///< Among them.
   std::optional<double> peak_gflops;
   std::vector<Moment> history;

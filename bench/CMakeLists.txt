@@ -1,6 +1,9 @@
 add_executable(search-benchmark search/main.cpp search/collect.cpp search/replay.cpp)
 target_link_libraries(search-benchmark PRIVATE kiln_autotune kiln_tools fmt::fmt)
 
+add_executable(balance-benchmark balance/main.cpp balance/watched_arena.cpp)
+target_link_libraries(balance-benchmark PRIVATE kiln_driver kiln_tools fmt::fmt)
+
 # The estimator compiles its own copy. This target puts the plugin before the compiler's warnings and the linter.
 add_library(arm_plugin MODULE arm/plugin.c)
 

@@ -1,6 +1,6 @@
-"""Tunes models, and prints how much faster they are than untuned, with and without the graph tuner's layouts.
+"""Tunes models, and prints how much faster they are than untuned.
 
-A model whose log already has a verdict is not tuned again. The three modules are timed in turns, by `kiln bench`.
+A model whose log already has a verdict is not tuned again. The two modules are timed in turns, by `kiln bench`.
 """
 
 import argparse
@@ -38,12 +38,9 @@ def tune(model: Model, log: Path, budget: str, options: list[str]) -> None:
     print(f"{model.name}, in {time.monotonic() - start:.1f} s:\n{summary}", file=sys.stderr)
 
 
-def compile_variants(model: Model, log: Path, options: list[str], folder: Path) -> list[Path]:
-    """Untuned, with schedules only, and with all that the log has."""
-    plain = folder / "schedules.jsonl"
-    plain.write_text("".join(json.dumps(each) + "\n" for each in read_records(log) if not each.get("layouts")), "utf-8")
-    modules = [folder / f"{name}.kiln" for name in ("untuned", "schedules", "layouts")]
-    for module, source in zip(modules, ([], ["--log", str(plain)], ["--log", str(log)]), strict=True):
+def compile_both(model: Model, log: Path, options: list[str], folder: Path) -> list[Path]:
+    modules = [folder / "untuned.kiln", folder / "tuned.kiln"]
+    for module, source in zip(modules, ([], ["--log", str(log)]), strict=True):
         kiln("compile", model.path, "-o", module, *options, *source)
     return modules
 
@@ -62,7 +59,7 @@ def main() -> None:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     threads = ["--threads", str(arguments.threads)]
     options = ["--target", arguments.target, *threads]
-    print_header("Model", "Trials", "Untuned (ms)", "Gain, schedules", "Gain, with the graph tuner", "Layers moved")
+    print_header("Model", "Trials", "Untuned (ms)", "Tuned (ms)", "Gain", "Parts regrouped", "Layouts changed")
     for model in map(find_model, arguments.models):
         log = arguments.folder / f"{model.name}.jsonl"
         tune(model, log, arguments.budget, options)
@@ -70,15 +67,15 @@ def main() -> None:
         verdicts = [each for each in records if each["kind"] == "verdict"]
         if not verdicts:
             sys.exit(f"error: {model.name}: the tuner came to no verdict; raise --budget")
-        moved = len(verdicts[-1].get("layouts", []))
         with tempfile.TemporaryDirectory() as folder:
-            modules = compile_variants(model, log, options, Path(folder))[: 3 if moved else 2]
+            modules = compile_both(model, log, options, Path(folder))
             runs = [[module, "--input", model.input, *threads] for module in modules]
             rounds = [[kiln_median_ms(run, arguments.seconds) for run in runs] for _ in range(arguments.rounds)]
-        gains = [f"{statistics.median(times[0] / times[i] for times in rounds):.3f}" for i in (1, -1)]
-        untuned = statistics.median(times[0] for times in rounds)
+        times = [f"{statistics.median(each):.2f}" for each in zip(*rounds, strict=True)]
+        gain = statistics.median(untuned / tuned for untuned, tuned in rounds)
         trials = sum(record["kind"] == "trial" for record in records)
-        print_row(model.name, str(trials), f"{untuned:.2f}", *gains, str(moved))
+        changes = [str(len(verdicts[-1].get(field, []))) for field in ("grouping", "layouts")]
+        print_row(model.name, str(trials), *times, f"{gain:.3f}", *changes)
 
 
 if __name__ == "__main__":

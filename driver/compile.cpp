@@ -188,7 +188,7 @@ Compilation compile_plan(Plan plan, const CompileOptions& options, const std::op
   KernelSet gpu_kernels(options);
   for (size_t position = 0; position < plan.steps.size(); ++position) {
     const Step& step = plan.steps[position];
-    compilation.step_origins.push_back(step.explanation.origins);
+    compilation.explanations.push_back(step.explanation);
     if (step.as<LaunchStep>() == nullptr) continue;
     const bool is_on_gpu = step.device() == Device::gpu;
     const Kernel& kernel = (is_on_gpu ? gpu_kernels : cpu_kernels).add(step, position);

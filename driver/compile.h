@@ -49,7 +49,7 @@ struct Compilation {
   std::vector<Kernel> cpu_kernels;
   Listings listings;               ///< Empty unless `keep_listings` was set.
   std::vector<std::string> notes;  ///< What the user should know, such as what fell back to the CPU. A line each.
-  std::vector<std::vector<Origin>> step_origins;  ///< For each of the module's steps.
+  std::vector<Explanation> explanations;  ///< For each of the module's steps.
 };
 
 /// The model is an ONNX file or a problem string. Throws `InputError` for one that Kiln cannot take.

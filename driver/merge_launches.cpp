@@ -49,6 +49,7 @@ Step merged_step(std::span<const Step> wave, MergedLaunch merged, Plan& plan) {
     const Explanation& other = wave[member].explanation;
     add_origins(explanation.origins, other.origins);
     if (other.implementation != explanation.implementation) explanation.implementation = "merged";
+    explanation.results.insert(explanation.results.end(), other.results.begin(), other.results.end());
     explanation.flops += other.flops;
     explanation.bytes += other.bytes;
     explanation.is_work_a_bound |= other.is_work_a_bound;

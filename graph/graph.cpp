@@ -29,6 +29,7 @@ std::string describe(Fallback fallback) {
     case Fallback::float64_arithmetic: return "needs float64, which the target's GPUs may lack";
     case Fallback::light_block: return "too little work between branches or loops";
     case Fallback::costly_copies: return "too little work to repay the copies";
+    case Fallback::faster_on_cpu: return "tuning found that faster";
     case Fallback::none: break;
   }
   return "";

@@ -22,7 +22,8 @@ enum class Fallback : uint8_t {
   float16_tensor,
   float64_arithmetic,
   light_block,
-  costly_copies
+  costly_copies,
+  faster_on_cpu
 };
 
 /// For example "named in --cpu-ops".

@@ -1,6 +1,7 @@
 // A model between grouping and planning, which is where a tuner's decisions apply.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -15,6 +16,7 @@ struct GroupedGraph {
   Graph graph;
   Storage storage;
   std::vector<Group> groups;
+  std::shared_ptr<const GroupedGraph> unplaced;  ///< With a GPU: before groups had devices, and copies between them.
 };
 
 /// What joins a model's basic blocks. It is empty for a model with no If or Loop, which is one block.

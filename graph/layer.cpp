@@ -69,7 +69,10 @@ Layer::Layer(const Graph& graph, const Storage& storage, const Group& group, Tar
   TensorMap renamed;
   for (const Tensor& input : inputs_of(graph, group)) {
     const bool is_constant = graph.constants.contains(input);
-    const Tensor own = placeholder(is_constant ? "constant" : "input", input.type(), input.shape(), input.range());
+    // Shapes mention an extent, so it stays itself.
+    const Tensor own =
+        input.is_extent() ? input
+                          : placeholder(is_constant ? "constant" : "input", input.type(), input.shape(), input.range());
     renamed.emplace(input, own);
     if (is_constant) {
       own_.graph.constants.emplace(own, graph.constants.at(input));
@@ -131,19 +134,21 @@ int64_t Layer::flops() const {
   return total;
 }
 
-Layers primitive_layers(const GroupedGraph& grouped, const Target& target) {
+Layers layers_of(const GroupedGraph& grouped, const Target& target) {
   const GroupedGraph stored = with_storage(grouped);
   const auto has_fixed_place = [&](const Tensor& value) {
     return loads_in({stored.storage.offset(value, axes_for(value.shape()))}).empty();
   };
   Layers layers;
   for (const Group& group : stored.groups) {
-    if (primitive_of(stored.graph, group) == nullptr) continue;
-    if (is_layer(stored.graph, group) && std::ranges::all_of(boundary_of(stored.graph, group), has_fixed_place)) {
-      layers.fixed.emplace_back(stored.graph, stored.storage, group, target);
-    } else if (stored.graph.nodes[group.root()].value.element_capacity() > 0) {
-      ++layers.varying;
-    }
+    const std::vector<Tensor> boundary = boundary_of(stored.graph, group);
+    if (group.is_transfer() || boundary.back().is_extent() || boundary.back().element_capacity() == 0 ||
+        std::ranges::any_of(boundary, is_reserved))
+      continue;
+    Layer layer(stored.graph, stored.storage, group, target);
+    const bool stands_alone =
+        is_layer(stored.graph, group) && std::ranges::all_of(boundary, has_fixed_place) && !layer.candidates().empty();
+    (stands_alone ? layers.fixed : layers.others).push_back(std::move(layer));
   }
   return layers;
 }

@@ -19,14 +19,14 @@ namespace kiln {
 
 /// Whether a group is a kernel of plain stages, whose sizes are all known at compile time.
 bool is_layer(const Graph& graph, const Group& group);
-/// The same, except that dimensions may be open. Such a layer has default schedules, and no key in a log.
+/// The same, except that dimensions may be open.
 bool is_fixed_or_open_layer(const Graph& graph, const Group& group);
 /// The group's primitive, if it has one.
 const Primitive* primitive_of(const Graph& graph, const Group& group);
 
 class Layer {
  public:
-  /// `is_layer` must accept the group.
+  /// The group must be a kernel that touches no reserved value.
   Layer(const Graph& graph, const Storage& storage, const Group& group, Target target);
 
   /// What it computes and for what, in words that no pass or printer decides. Layers with equal keys have the same
@@ -60,12 +60,13 @@ class Layer {
   Target target_;
 };
 
+/// The groups that a tuner can schedule, in order.
 struct Layers {
-  std::vector<Layer> fixed;
-  size_t varying = 0;  ///< Those that are left out, because a size or a place is known only at run time.
+  std::vector<Layer> fixed;  ///< Convolutions, poolings and matrix products that can be timed alone, on made-up data.
+  /// Those with run-time sizes, routines, and generic kernels. Their data matter, so they are timed in their model.
+  std::vector<Layer> others;
 };
 
-/// The groups that compute a convolution, a pooling or a matrix product, in order.
-Layers primitive_layers(const GroupedGraph& grouped, const Target& target);
+Layers layers_of(const GroupedGraph& grouped, const Target& target);
 
 }  // namespace kiln

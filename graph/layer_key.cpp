@@ -17,7 +17,11 @@ std::string layout_key(const Tensor& value, int64_t block) {
 }
 
 std::string tensor_key(const Tensor& value, int64_t block = 1) {
-  return fmt::format("{}[{}]{}", to_string(value.type()), fmt::join(value.capacity(), ","), layout_key(value, block));
+  const auto dimensions = transformed(value.shape(), [](const Expr& extent) {
+    const auto [least, most] = extent.range();
+    return least == most ? std::to_string(most) : fmt::format("{}..{}", least, most);
+  });
+  return fmt::format("{}[{}]{}", to_string(value.type()), fmt::join(dimensions, ","), layout_key(value, block));
 }
 
 std::string window_key(const Window& window) {
@@ -79,7 +83,7 @@ std::string memory_key(const Workload& workload) {
 }  // namespace
 
 std::string layer_key(const GroupedGraph& layer, const Target& target) {
-  const auto& [graph, storage, groups] = layer;
+  const auto& [graph, storage, groups, unplaced] = layer;
   const Group& group = groups.front();
   const Precision precision = storage.numerics.precision;
   std::vector<std::string> parts = {

@@ -82,7 +82,9 @@ GroupedGraph group_block(Graph graph, const Target& target, const GraphOptions& 
     if (options.observer) options.observer(pass, print_groups(graph, layouts, groups));
   };
   show_groups("fuse");
+  std::shared_ptr<const GroupedGraph> unplaced;
   if (target.gpu) {
+    unplaced = std::make_shared<const GroupedGraph>(GroupedGraph{graph, storage, groups});
     place(graph, groups);
     insert_transfers(graph, layouts, groups);
     show_groups("place");
@@ -90,7 +92,7 @@ GroupedGraph group_block(Graph graph, const Target& target, const GraphOptions& 
     chain_layers(graph, storage, target, groups);
     show_groups("chain_layers");
   }
-  return {std::move(graph), std::move(storage), std::move(groups)};
+  return {std::move(graph), std::move(storage), std::move(groups), std::move(unplaced)};
 }
 
 GroupedGraph reference_block(Graph graph) {
@@ -121,7 +123,7 @@ GroupedModel group_model(Graph graph, const Target& target, GraphOptions options
 }
 
 GroupedGraph with_storage(GroupedGraph grouped) {
-  auto& [graph, storage, groups] = grouped;
+  auto& [graph, storage, groups, unplaced] = grouped;
   storage.places = assign_storage(graph, storage.layouts, groups);
   if (storage.numerics.precision != Precision::fp32) choose_precision(graph, groups, storage);
   return grouped;

@@ -39,6 +39,7 @@ struct Computation {
   Tensor restated;  ///< If a scheduler has replaced `output`: the original, by which other kernels know it.
   bool may_flush_denormals = false;  ///< See `Kernel`.
   HalfUse half;
+  std::optional<int64_t> most_tasks;  ///< On a CPU: no more threads than this can then take part.
 };
 
 /// `expr`, reading the buffers of bound tensors.

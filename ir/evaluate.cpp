@@ -109,7 +109,8 @@ Array evaluate_routine(const Tensor& tensor, const Memory& memory) {
     return entry->second;
   };
   const Tensor result = placeholder_for(tensor);
-  for (const Kernel& kernel : routine.build(Target{}, operands, result)) {
+  Knobs defaults;
+  for (const Kernel& kernel : routine.build(Target{}, operands, result, defaults)) {
     std::vector<Array> arguments;
     std::ranges::transform(kernel.parameters, std::back_inserter(arguments), array_of);
     interpret(kernel, arguments);

@@ -5,7 +5,9 @@ namespace kiln {
 KernelBuilder KernelBuilder::unique(
     std::function<std::vector<Kernel>(const Target&, const std::vector<Tensor>&, const Tensor&)> build) {
   return {std::make_shared<decltype(build)>(std::move(build)),
-          [](const auto& own, const auto&... arguments) { return (*own)(arguments...); }};
+          [](const auto& own, const Target& target, const std::vector<Tensor>& operands, const Tensor& result) {
+            return (*own)(target, operands, result);
+          }};
 }
 
 Tensor make_routine(const Tensor& like, Routine routine) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/knobs.h"
 #include "ir/stmt.h"
 #include "ir/target/target.h"
 
@@ -16,15 +17,20 @@ namespace kiln {
 /// Passes replace tensors, so the settings hold none, and no run-time extent either: those come from the operands.
 class KernelBuilder {
  public:
-  /// `Build` takes (settings, target, operands, result). Any other placeholder that its kernels store to is a
-  /// temporary, which starts uninitialised.
+  /// `Build` takes (settings, target, operands, result), and may take `Knobs` after those. Any other placeholder that
+  /// its kernels store to is a temporary, which starts uninitialised.
   template <std::equality_comparable Settings, std::default_initializable Build>
   KernelBuilder(Settings settings, Build /*build*/)
       : settings_(std::move(settings)),
-        build_(
-            [](const std::any& own, const Target& target, const std::vector<Tensor>& operands, const Tensor& result) {
-              return Build()(std::any_cast<const Settings&>(own), target, operands, result);
-            }),
+        build_([](const std::any& erased, const Target& target, const std::vector<Tensor>& operands,
+                  const Tensor& result, Knobs& knobs) {
+          const auto& own = std::any_cast<const Settings&>(erased);
+          if constexpr (std::invocable<Build, Settings, Target, std::vector<Tensor>, Tensor>) {
+            return Build()(own, target, operands, result);
+          } else {
+            return Build()(own, target, operands, result, knobs);
+          }
+        }),
         are_equal_([](const std::any& a, const std::any& b) {
           return std::any_cast<const Settings&>(a) == std::any_cast<const Settings&>(b);
         }) {}
@@ -33,9 +39,9 @@ class KernelBuilder {
   static KernelBuilder unique(
       std::function<std::vector<Kernel>(const Target&, const std::vector<Tensor>&, const Tensor&)> build);
 
-  std::vector<Kernel> operator()(const Target& target, const std::vector<Tensor>& operands,
-                                 const Tensor& result) const {
-    return build_(settings_, target, operands, result);
+  std::vector<Kernel> operator()(const Target& target, const std::vector<Tensor>& operands, const Tensor& result,
+                                 Knobs& knobs) const {
+    return build_(settings_, target, operands, result, knobs);
   }
   bool operator==(const KernelBuilder& other) const {
     return build_ == other.build_ && are_equal_(settings_, other.settings_);
@@ -43,7 +49,7 @@ class KernelBuilder {
 
  private:
   std::any settings_;
-  std::vector<Kernel> (*build_)(const std::any&, const Target&, const std::vector<Tensor>&, const Tensor&);
+  std::vector<Kernel> (*build_)(const std::any&, const Target&, const std::vector<Tensor>&, const Tensor&, Knobs&);
   bool (*are_equal_)(const std::any&, const std::any&);
 };
 

@@ -43,7 +43,8 @@ int64_t scattered_accesses(const Work& work, const Expr& loop) {
 
 class GpuScheduler {
  public:
-  GpuScheduler(Computation& computation, const Gpu& gpu) : computation_(computation), gpu_(gpu), nest_(computation) {}
+  GpuScheduler(Computation& computation, const Gpu& gpu, Knobs& knobs)
+      : computation_(computation), gpu_(gpu), knobs_(knobs), nest_(computation) {}
 
   void run() {
     if (nest_.reduction.defined() && give_work_groups_outputs()) return;
@@ -78,10 +79,11 @@ class GpuScheduler {
   }
 
   [[nodiscard]] bool suits_vectors() const {
-    if (nest_.loops.empty() || !nest_.is_fixed(nest_.loops.back()) || is_small()) return false;
+    if (nest_.loops.empty() || !nest_.is_fixed(nest_.loops.back())) return false;
     const Expr& loop = nest_.loops.back();
     return mean_stride(nest_.work.store, loop) == 1 && makes_vectors(nest_.work, loop, any_stride) &&
-           (!nest_.reduction.defined() || makes_vectors(terms(nest_.reduction), loop, 1));
+           (!nest_.reduction.defined() || makes_vectors(terms(nest_.reduction), loop, 1)) &&
+           knobs_.ask_whether("vectors", !is_small());
   }
 
   void give_threads_outputs() {
@@ -89,7 +91,9 @@ class GpuScheduler {
     nest_.split_at_divisors();
     nest_.sort_loops();
     if (!reduction.defined()) fuse_loops();
-    if (!reduction.defined() && !is_small() && stage_transposition(computation_, nest_, gpu_)) return;
+    if (!reduction.defined() && gpu_.shared_bytes > 0 && knobs_.ask_whether("staged", !is_small()) &&
+        stage_transposition(computation_, nest_, gpu_))
+      return;
 
     StageSchedule& stage = nest_.stage();
     Index lanes;
@@ -141,7 +145,7 @@ class GpuScheduler {
   bool give_work_groups_outputs() {
     const Tensor flat = flatten_reduction(nest_.reduction);
     const WorkGroupShape shape = work_group_shape(flat);
-    if (shape.parts == 1) return false;
+    if (shape.parts == 1 || !knobs_.ask_whether("shared_sums", true)) return false;
     const WorkGroupReduction work_group(flat, shape);
     nest_.set_output(replace_inputs(computation_.output, {{nest_.reduction, work_group.total()}}));
 
@@ -159,11 +163,14 @@ class GpuScheduler {
 
   Computation& computation_;
   const Gpu& gpu_;
+  Knobs& knobs_;
   OutputNest nest_;
 };
 
 }  // namespace
 
-void schedule_for_gpu(Computation& computation, const Gpu& gpu) { GpuScheduler(computation, gpu).run(); }
+void schedule_for_gpu(Computation& computation, const Gpu& gpu, Knobs& knobs) {
+  GpuScheduler(computation, gpu, knobs).run();
+}
 
 }  // namespace kiln

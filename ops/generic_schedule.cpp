@@ -1,6 +1,8 @@
 #include "ops/generic_schedule.h"
 
 #include <algorithm>
+#include <bit>
+#include <limits>
 
 #include "ir/affine.h"
 #include "ir/byte_operations.h"
@@ -54,8 +56,12 @@ int64_t lanes_for(const Computation& computation, const Target& target) {
 
 class GenericScheduler {
  public:
-  GenericScheduler(Computation& computation, const Target& target)
-      : computation_(computation), target_(target), lanes_(lanes_for(computation, target)), nest_(computation) {}
+  GenericScheduler(Computation& computation, const Target& target, Knobs& knobs)
+      : computation_(computation),
+        target_(target),
+        knobs_(knobs),
+        lanes_(lanes_for(computation, target)),
+        nest_(computation) {}
 
   void run() {
     if (nest_.reduction.defined()) {
@@ -68,8 +74,20 @@ class GenericScheduler {
  private:
   StageSchedule& stage() { return nest_.stage(); }
 
-  [[nodiscard]] Expr cheapest_loop(const std::function<double(const Expr&)>& price) const {
-    return *std::ranges::min_element(nest_.loops.rbegin(), nest_.loops.rend(), {}, price);
+  /// The cheapest, unless tuning prefers one of the next two.
+  Expr loop_for_lanes(const std::function<double(const Expr&)>& price) {
+    Index loops(nest_.loops.rbegin(), nest_.loops.rend());
+    std::ranges::stable_sort(loops, {}, price);
+    std::vector<int64_t> ranks;
+    for (int64_t rank = 1; rank < std::min<int64_t>(std::ssize(loops), 3); ++rank) {
+      if (iterations(loops[rank]) > 1) ranks.push_back(rank);
+    }
+    return loops[knobs_.ask("lane_axis", ranks, 0)];
+  }
+
+  int64_t vectors_along(const Expr& loop, int64_t usual) {
+    return knobs_.ask("vectors", doublings_below(std::min(iterations(loop) / lanes_, 2 * independent_vectors) + 1),
+                      usual);
   }
 
   void schedule_map() {
@@ -77,12 +95,13 @@ class GenericScheduler {
     nest_.sort_loops();
     nest_.fuse_contiguous_loops(/*fuses_open=*/true);
     if (nest_.loops.empty()) return;
-    const Expr vectorized = cheapest_loop([&](const Expr& loop) { return cost(nest_.work, loop, lanes_); });
+    const Expr vectorized = loop_for_lanes([&](const Expr& loop) { return cost(nest_.work, loop, lanes_); });
     // In a long loop that hardly computes, counting would be a large part of the work.
     const bool is_stream = iterations(vectorized) >= 256 * lanes_ && computation_.output.has_fixed_shape() &&
                            cost(nest_.work, vectorized, lanes_) * static_cast<double>(lanes_) < 12;
-    const auto [vector, element] = stage().split(vectorized, lanes_ * (is_stream ? independent_vectors : 1));
-    const Index innermost = is_stream ? split_into_vectors(stage(), element, lanes_) : Index{element};
+    const int64_t vectors = vectors_along(vectorized, is_stream ? independent_vectors : 1);
+    const auto [vector, element] = stage().split(vectorized, lanes_ * vectors);
+    const Index innermost = vectors > 1 ? split_into_vectors(stage(), element, lanes_) : Index{element};
     stage().vectorize(innermost.back());
     std::ranges::replace(nest_.loops, vectorized, vector);
 
@@ -93,7 +112,8 @@ class GenericScheduler {
                return mean_stride(offset, vectorized) > 1 && mean_stride(offset, loop) == 1;
              });
     };
-    std::ranges::stable_partition(nest_.loops, std::not_fn(is_contiguous_across));
+    if (std::ranges::any_of(nest_.loops, is_contiguous_across) && knobs_.ask_whether("follows_reads", true))
+      std::ranges::stable_partition(nest_.loops, std::not_fn(is_contiguous_across));
     const double operations =
         cost(nest_.work, vectorized, lanes_) * static_cast<double>(computation_.output.element_capacity());
     arrange(operations, vector, innermost);
@@ -112,11 +132,11 @@ class GenericScheduler {
              arithmetic(nest_.work);
     };
     if (nest_.loops.empty()) nest_.loops = {stage().fuse({})};
-    const Expr across = cheapest_loop(across_cost);
+    const Expr across = loop_for_lanes(across_cost);
     const auto along = std::ranges::min_element(reduced, {}, along_cost);
     const auto outputs = static_cast<double>(computation_.output.element_capacity());
-    if (along != reduced.end() && along_cost(*along) < across_cost(across)) {
-      reduce_along_lanes(static_cast<size_t>(along - reduced.begin()), outputs * along_cost(*along));
+    if (along != reduced.end() && knobs_.ask_whether("terms_in_lanes", along_cost(*along) < across_cost(across))) {
+      reduce_along_lanes(static_cast<size_t>(along - reduced.begin()), term, outputs * along_cost(*along));
     } else {
       reduce_across_lanes(across, outputs * across_cost(across));
     }
@@ -126,7 +146,7 @@ class GenericScheduler {
   void reduce_across_lanes(const Expr& vectorized, double operations) {
     const Index& axes = computation_.output.stage().axes;
     const auto dimension = static_cast<size_t>(std::ranges::find(axes, vectorized) - axes.begin());
-    const auto [tile, element] = stage().split(vectorized, lanes_ * independent_vectors);
+    const auto [tile, element] = stage().split(vectorized, lanes_ * vectors_along(vectorized, independent_vectors));
     std::ranges::replace(nest_.loops, vectorized, tile);
     arrange(operations, tile, split_into_vectors(stage(), element, lanes_));
 
@@ -138,14 +158,17 @@ class GenericScheduler {
   }
 
   /// The lanes share one output's terms, and are combined at the end.
-  void reduce_along_lanes(size_t position, double operations) {
+  void reduce_along_lanes(size_t position, const Work& term, double operations) {
     const int64_t extent = iterations(nest_.reduction.reduction().axes[position]);
     const bool is_long = extent >= 4 * lanes_ * independent_vectors;  // Enough to repay combining more lanes.
     const int64_t width = std::min(extent, is_long ? lanes_ * independent_vectors : lanes_);
     const auto [partial, total] = factor_reduction(nest_.reduction, position, width);
-    const std::optional<LaneFold> fold = is_long ? std::optional(LaneFold(partial)) : std::nullopt;
+    const bool folds =
+        width > 1 && std::has_single_bit(static_cast<uint64_t>(width)) && knobs_.ask_whether("folds", is_long);
+    const std::optional<LaneFold> fold = folds ? std::optional(LaneFold(partial)) : std::nullopt;
     nest_.set_output(replace_inputs(computation_.output, {{nest_.reduction, fold ? fold->total() : total}}));
     if (nest_.loops.empty()) nest_.loops = {stage().fuse({})};
+    if (knobs_.ask_whether("follows_reads", true)) sort_by_reads(term);
     arrange(operations, {}, {});
 
     if (fold) {
@@ -158,6 +181,15 @@ class GenericScheduler {
     inner.compute_at(computation_.output, nest_.loops.back());
     inner.peel(partial.reduction().axes.back());
     inner.reorder(join(partial.reduction().axes, split_into_vectors(inner, partial.stage().axes.back(), lanes_)));
+  }
+
+  /// A reduction reads far more than it writes, so its loops go in the order of the terms' memory.
+  void sort_by_reads(const Work& term) {
+    std::ranges::stable_sort(nest_.loops, std::greater(), [&](const Expr& loop) {
+      double longest = iterations(loop) == 1 ? std::numeric_limits<double>::infinity() : 0;
+      for (const Expr& offset : term.offsets()) longest = std::max(longest, mean_stride(offset, loop));
+      return longest;
+    });
   }
 
   /// Orders the loops, peels the one that may end in a partial tile, and makes tasks of the outermost.
@@ -186,18 +218,24 @@ class GenericScheduler {
 
   Computation& computation_;
   const Target& target_;
+  Knobs& knobs_;
   int64_t lanes_;
   OutputNest nest_;
 };
 
 }  // namespace
 
-void schedule_generically(Computation& computation, const Target& target) {
+void schedule_generically(Computation& computation, const Target& target, Knobs& knobs) {
   if (target.gpu) {
-    schedule_for_gpu(computation, *target.gpu);
+    schedule_for_gpu(computation, *target.gpu, knobs);
   } else {
-    GenericScheduler(computation, target).run();
+    GenericScheduler(computation, target, knobs).run();
   }
+}
+
+void schedule_generically(Computation& computation, const Target& target) {
+  Knobs defaults;
+  schedule_generically(computation, target, defaults);
 }
 
 }  // namespace kiln

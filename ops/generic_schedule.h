@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/computation.h"
+#include "ir/knobs.h"
 #include "ir/target/target.h"
 
 namespace kiln {
@@ -11,6 +12,9 @@ namespace kiln {
 /// and merge where that costs no division. The vector axis is the one with the fewest strided accesses, which may
 /// be the reduction's. The computation's output may be replaced by an equal one.
 /// For a target with a GPU, see `schedule_for_gpu`.
+void schedule_generically(Computation& computation, const Target& target, Knobs& knobs);
+
+/// With nothing tuned.
 void schedule_generically(Computation& computation, const Target& target);
 
 }  // namespace kiln

@@ -103,8 +103,8 @@ std::vector<int64_t> counts_up_to(int64_t most) {
 }
 
 std::vector<int64_t> doublings_up_to(int64_t most, int64_t also) {
-  std::vector<int64_t> counts = {most, also};
-  for (int64_t count = 1; count < most; count *= 2) counts.push_back(count);
+  std::vector<int64_t> counts = doublings_below(most);
+  counts.insert(counts.end(), {most, also});
   std::ranges::sort(counts);
   counts.erase(std::unique(counts.begin(), counts.end()), counts.end());
   return counts;

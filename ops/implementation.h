@@ -3,12 +3,12 @@
 
 #include <array>
 #include <functional>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "ir/knobs.h"
 #include "ir/schedule.h"
 #include "ir/target/target.h"
 #include "ops/primitive.h"
@@ -73,15 +73,7 @@ struct Workload {
   [[nodiscard]] int64_t expected_elements(const Tensor& images) const;
 };
 
-/// Every combination of choices gives the right answer, though not every one is feasible.
-struct Knob {
-  std::string name;
-  std::vector<int64_t> choices;
-  int64_t default_value = 0;  ///< The default, worked out from the target.
-};
-using KnobValues = std::map<std::string, int64_t>;
-
-/// One schedule for a primitive, as data.
+/// One schedule for a kernel, as data.
 struct Choice {
   std::string implementation;
   KnobValues knobs;
@@ -89,7 +81,7 @@ struct Choice {
   auto operator<=>(const Choice&) const = default;
 };
 
-/// The name of the schedule that any stages can have. It has no knobs.
+/// The name of the schedule that any stages can have.
 constexpr const char* generic_implementation = "generic";
 
 /// A primitive as stages. They equal `define(primitive)`, but are shaped for a schedule.

@@ -95,7 +95,8 @@ class Lowering {
 
   void follow_schedule() {
     apply("build_loops", [&] { return build_loops(computation_); });
-    apply("outline_tasks", [&] { return outline_tasks(kernel_, !uses_threads(kernel_.body)); });
+    apply("outline_tasks",
+          [&] { return outline_tasks(kernel_, !uses_threads(kernel_.body), computation_.most_tasks); });
     apply("peel_borders", [&] { return peel_borders(kernel_.body); });
     if (!uses_threads(kernel_.body)) {
       apply("drop_repeated_guards", [&] { return drop_repeated_guards(kernel_.body); });

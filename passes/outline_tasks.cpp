@@ -76,12 +76,12 @@ Stmt even_share(const Stmt& body, const ParallelLoops& loops, const Expr& task, 
 
 }  // namespace
 
-Kernel outline_tasks(const Kernel& kernel, bool shares_evenly) {
+Kernel outline_tasks(const Kernel& kernel, bool shares_evenly, std::optional<int64_t> most_tasks) {
   const ParallelLoops loops = parallel_loops(kernel.body);
-  const bool is_even = shares_evenly && loops.extents != loops.capacities;
+  const bool is_even = shares_evenly && !loops.variables.empty() && (most_tasks || loops.extents != loops.capacities);
   Kernel outlined = kernel;
   outlined.tasks = volume(loops.capacities).range().max;
-  if (is_even) outlined.tasks = std::min(outlined.tasks, most_even_tasks);
+  if (is_even) outlined.tasks = std::min(outlined.tasks, most_tasks.value_or(most_even_tasks));
   outlined.task = axis("task", outlined.tasks);
   outlined.body = is_even ? even_share(kernel.body, loops, outlined.task, outlined.tasks)
                           : one_iteration(kernel.body, loops, outlined.task);

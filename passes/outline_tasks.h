@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "ir/stmt.h"
 
 namespace kiln {
@@ -12,6 +14,7 @@ namespace kiln {
 ///
 /// A loop with a run-time extent gets tasks for its capacity. With `shares_evenly`, a task is instead an equal share
 /// of the iterations that such loops actually have. A CPU's threads need that, because each takes a run of tasks.
-Kernel outline_tasks(const Kernel& kernel, bool shares_evenly);
+/// `most_tasks` has any loops shared in that way.
+Kernel outline_tasks(const Kernel& kernel, bool shares_evenly, std::optional<int64_t> most_tasks);
 
 }  // namespace kiln

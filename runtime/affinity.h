@@ -1,5 +1,6 @@
 #pragma once
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <vector>
@@ -28,5 +29,16 @@ class NarrowedAffinity {
   cpu_set_t saved_{};
   bool is_narrowed_ = false;
 };
+
+/// Linux often starts a thread on its creator's processor, and leaves it there for milliseconds although another is
+/// idle. This moves it off, and then allows it all the caller's processors again.
+inline void start_elsewhere(pthread_t thread) {
+  cpu_set_t all{};
+  const int own = sched_getcpu();
+  if (own < 0 || sched_getaffinity(0, sizeof all, &all) != 0) return;
+  cpu_set_t others = all;
+  CPU_CLR(own, &others);
+  if (pthread_setaffinity_np(thread, sizeof others, &others) == 0) pthread_setaffinity_np(thread, sizeof all, &all);
+}
 
 }  // namespace kiln::runtime

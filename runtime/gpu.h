@@ -108,7 +108,9 @@ class GpuProgram {
 
 namespace opencl {
 GpuList list_devices();
-std::unique_ptr<GpuProgram> open_program(const GpuInfo& device, const Plan& plan);
+/// `same_code`, if there is one, is this device's program from the same source.
+std::unique_ptr<GpuProgram> open_program(const GpuInfo& device, const Plan& plan,
+                                         const GpuProgram* same_code = nullptr);
 }  // namespace opencl
 
 namespace cuda {

@@ -137,9 +137,10 @@ GpuInfo choose_gpu(const GpuList& list, const Plan& plan, const std::string& wan
   throw Error(KILN_DEVICE_ERROR, cause, remedy);
 }
 
-std::unique_ptr<GpuProgram> open_gpu_program(const GpuInfo& device, const Plan& plan) {
+std::unique_ptr<GpuProgram> open_gpu_program(const GpuInfo& device, const Plan& plan, const GpuProgram* same_code) {
   try {
-    return device.api == abi::Device::cuda ? cuda::open_program(device, plan) : opencl::open_program(device, plan);
+    return device.api == abi::Device::cuda ? cuda::open_program(device, plan)
+                                           : opencl::open_program(device, plan, same_code);
   } catch (const Error& error) {
     throw error.within(identifier(device) + " (" + device.name + ")");
   }

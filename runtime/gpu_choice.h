@@ -29,6 +29,7 @@ GpuList list_gpus(abi::Device api);
 /// Throws `Error`, with each device and what it lacks, if that leaves none.
 GpuInfo choose_gpu(const GpuList& list, const Plan& plan, const std::string& wanted);
 
-std::unique_ptr<GpuProgram> open_gpu_program(const GpuInfo& device, const Plan& plan);
+std::unique_ptr<GpuProgram> open_gpu_program(const GpuInfo& device, const Plan& plan,
+                                             const GpuProgram* same_code = nullptr);
 
 }  // namespace kiln::runtime

@@ -31,7 +31,7 @@ Model::Model(Mapping image, const std::string& device)
               "name no device, or compile the model with a GPU as its --target");
 }
 
-Model::Model(Mapping image, const std::function<GpuInfo(const Plan&)>& choose)
+Model::Model(Mapping image, const std::function<GpuInfo(const Plan&)>& choose, const Model* earlier)
     : image_(std::move(image)), plan_(read_plan(image_)) {
   require_compatible(plan_, host_cpu_features());
   for (const Step& step : plan_.steps) {
@@ -44,7 +44,9 @@ Model::Model(Mapping image, const std::function<GpuInfo(const Plan&)>& choose)
 
   if (plan_.gpu.device == abi::Device::cpu) return;
   gpu_ = choose(plan_);
-  gpu_program_ = open_gpu_program(*gpu_, plan_);
+  const bool has_same_code = earlier != nullptr && earlier->gpu_ && earlier->gpu_->api == gpu_->api &&
+                             earlier->gpu_->index == gpu_->index && earlier->plan_.gpu.source == plan_.gpu.source;
+  gpu_program_ = open_gpu_program(*gpu_, plan_, has_same_code ? earlier->gpu_program() : nullptr);
   plan_.gpu.constants = nullptr;
   image_.release(stored, stored_bytes);
 }

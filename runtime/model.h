@@ -29,8 +29,9 @@ class Model {
   /// `image` comes from `read_image`.
   explicit Model(Mapping image, const std::string& device = "");
 
-  /// `choose` is called only if the module uses a GPU.
-  Model(Mapping image, const std::function<GpuInfo(const Plan&)>& choose);
+  /// `choose` is called only if the module uses a GPU. If `earlier` has the same OpenCL source for that device, its
+  /// program is shared and not built again.
+  Model(Mapping image, const std::function<GpuInfo(const Plan&)>& choose, const Model* earlier = nullptr);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
   ~Model();

@@ -88,6 +88,7 @@ void ThreadPool::start() {
                   "ask for fewer threads");
     }
     workers_.push_back(worker);
+    start_elsewhere(worker);
   }
 }
 

@@ -4,10 +4,10 @@
 #include <cstddef>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include <string>
 #include "runtime/descriptor.h"
 
 namespace kiln {

@@ -72,9 +72,9 @@ std::optional<Decisions> migrate_verdict(const Record& verdict, const GroupedMod
                        [&](const Record& each) { return verdict.choices.contains(each.key.kernel); });
   std::vector<size_t> all_groups(model.blocks[main_block(model)].groups.size());  // Its layouts count all groups.
   std::iota(all_groups.begin(), all_groups.end(), 0);
-  Decisions decisions{layouts_of(verdict, all_groups)};
+  Decisions decisions{.layouts = layouts_of(verdict, all_groups)};
   std::set<std::string> descriptions;
-  for (const Layer& layer : layers_with(decisions.layouts, model, target).fixed) {
+  for (const Layer& layer : layers_of(rearranged(model, decisions, target), target).fixed) {
     const Task task = make_task(layer);
     const auto [own, fit] = old_kernel_of(task, judged);
     if (own.empty() || fit < old_kernel_of(task, records).fit) return std::nullopt;
@@ -113,7 +113,9 @@ OrRefusal<Point> validate_choice(const Choice& choice, const Task& task, std::sp
 
 std::string model_key(const GroupedModel& model, const Target& target) {
   std::string text;
-  for (const Layer& layer : layers_with({}, model, target).fixed) text += layer.key() + "\n";
+  // The others change more often from one version to the next, so they count only if there is nothing else.
+  const auto [fixed, others] = layers_of(model, target);
+  for (const Layer& layer : fixed.empty() ? others : fixed) text += layer.key() + "\n";
   const std::vector<size_t> groups = groups_with_layouts(model);
   for (const FreeValue& free : free_values(model.blocks[main_block(model)])) {
     text += fmt::format("\n{} writes {} for", position_of(free.writer, groups), free.other.block);
@@ -132,8 +134,10 @@ std::optional<LoggedVerdict> latest_verdict(const GroupedModel& model, const Tar
   const std::string key = model_key(model, target);
   std::optional<LoggedVerdict> migrated;
   for (const auto& [subject, verdict] : best_records(verdicts)) {
-    if (subject.kernel == key)
-      return LoggedVerdict{{layouts_of(*verdict, groups_with_layouts(model)), verdict->choices}, verdict->time};
+    if (subject.kernel == key) {
+      const std::vector<size_t> groups = groups_with_layouts(rearranged(model, {verdict->grouping}, target));
+      return LoggedVerdict{{verdict->grouping, layouts_of(*verdict, groups), verdict->choices}, verdict->time};
+    }
     if (verdict->version > 1 || verdict->target != target.name || (migrated && migrated->time > verdict->time))
       continue;
     if (auto decisions = migrate_verdict(*verdict, model, target, records))
@@ -142,9 +146,10 @@ std::optional<LoggedVerdict> latest_verdict(const GroupedModel& model, const Tar
   return migrated;
 }
 
-void write_decisions(const Decisions& decisions, const GroupedModel& model, Record& verdict) {
+void write_decisions(const Decisions& decisions, const GroupedModel& model, const Target& target, Record& verdict) {
   verdict.choices = decisions.choices;
-  const std::vector<size_t> groups = groups_with_layouts(model);
+  verdict.grouping = decisions.grouping;
+  const std::vector<size_t> groups = groups_with_layouts(rearranged(model, {decisions.grouping}, target));
   for (const auto& [group, reads, writes] : decisions.layouts)
     verdict.layouts.push_back({position_of(group, groups), reads ? 1 : 0, writes ? 1 : 0});
 }

@@ -36,6 +36,6 @@ struct LoggedVerdict {
 std::optional<LoggedVerdict> latest_verdict(const GroupedModel& model, const Target& target,
                                             std::span<const Record> records);
 
-void write_decisions(const Decisions& decisions, const GroupedModel& model, Record& verdict);
+void write_decisions(const Decisions& decisions, const GroupedModel& model, const Target& target, Record& verdict);
 
 }  // namespace kiln::autotune

@@ -46,8 +46,7 @@ std::string choose_device(const LogOptions& options, const std::vector<Record>& 
 struct Match {
   Decisions decisions;
   size_t kernels = 0;
-  size_t improved = 0;  ///< Kernels whose schedule is not the default.
-  size_t varying = 0;
+  size_t improved = 0;       ///< Kernels whose schedule is not the default.
   size_t newer_records = 0;  ///< Than the verdict, which is used in their place.
   size_t changed_loops = 0;  ///< Kernels whose code is no longer the one that was timed.
   bool is_verdict_stale = false;
@@ -91,15 +90,21 @@ class Matcher {
     return !options_.device.empty() || !is_for_another_core(record, target_);
   }
 
-  [[nodiscard]] Match match_kernels(const LoggedVerdict& verdict, const GroupedModel& model) const {
-    Match match{.decisions = {verdict.decisions.layouts}};
-    const Layers layers = layers_with(match.decisions.layouts, model, target_);
+  [[nodiscard]] Match match_kernels(const LoggedVerdict& verdict, GroupedModel model) const {
+    Match match{.decisions = {verdict.decisions.grouping, verdict.decisions.layouts}};
+    match.is_verdict_stale = !regroup(model, match.decisions.grouping, target_);
+    change_layouts(model.blocks[main_block(model)], match.decisions.layouts);
+    const Layers layers = layers_of(model, target_);
     std::set<std::string> keys;
     for (const Layer& layer : layers.fixed) {
       if (keys.insert(layer.key()).second) choose(make_task(layer), verdict, match);
     }
+    // These were timed in one model and on its data, so only its verdict speaks for them.
+    for (const Layer& layer : layers.others) {
+      if (verdict.decisions.choices.contains(layer.key()) && keys.insert(layer.key()).second)
+        choose(make_task(layer), verdict, match);
+    }
     match.kernels = keys.size();
-    match.varying = layers.varying;
     return match;
   }
 
@@ -177,6 +182,8 @@ class Matcher {
         fmt::format("{}: {} of {} kernels were searched for {} with {} thread(s); {} change schedule",
                     options_.path.string(), decisions.choices.size(), match.kernels,
                     device_.empty() ? target_.name : quoted({device_}), target_.threads(), match.improved)};
+    if (!decisions.grouping.empty())
+      notes.front() += fmt::format(", {} part(s) of the graph are regrouped", decisions.grouping.size());
     if (!decisions.layouts.empty())
       notes.front() += fmt::format(", and {} layers change layout", decisions.layouts.size());
     for (const auto& [remark, names] : match.remarks) {
@@ -192,8 +199,6 @@ class Matcher {
           fmt::format("the records do not say that they are for this board's {} cores; if they are not, tune again",
                       board_core(target_)));
     }
-    if (match.varying > 0)
-      notes.push_back(fmt::format("{} layer(s) with run-time sizes cannot be tuned", match.varying));
     if (match.is_verdict_stale) notes.emplace_back("the verdict is stale, so the layouts are the defaults; tune again");
     if (match.newer_records > 0) {
       notes.push_back(

@@ -115,6 +115,9 @@ Choice read_choice(const Field& field) {
 
 void read_verdict(const Field& line, Record& record) {
   for (const auto& [kernel, choice] : line["choices"].members()) record.choices[kernel] = read_choice(choice);
+  if (line.has("grouping")) {
+    for (const auto& [key, choice] : line["grouping"].members()) record.grouping[key] = read_choice(choice);
+  }
   for (const Field& layout : line["layouts"].elements()) {
     const std::vector<Field> numbers = layout.elements();
     layout.require(numbers.size() == 3, "a list of triples");
@@ -185,6 +188,7 @@ std::string print_record(const Record& record) {
   if (record.kind == Record::Kind::verdict) {
     json["choices"] = Json::object();
     for (const auto& [kernel, choice] : record.choices) add_choice(choice, json["choices"][kernel]);
+    for (const auto& [key, choice] : record.grouping) add_choice(choice, json["grouping"][key]);
     json["layouts"] = record.layouts;
   } else {
     add_choice(record.choice, json);

@@ -43,7 +43,8 @@ struct Record {
 
   Choice choice;      ///< Of a trial or finalist.
   std::string loops;  ///< A digest of the loop nest that it gave, by which `tune` knows to time it again.
-  std::map<std::string, Choice> choices;        ///< Of a verdict: by kernel, those that the model keeps.
+  std::map<std::string, Choice> choices;   ///< Of a verdict: by kernel, those that the model keeps.
+  std::map<std::string, Choice> grouping;  ///< Of a verdict: the placements and sections that leave their defaults.
   std::vector<std::array<int64_t, 3>> layouts;  ///< Of a verdict: a layer, and whether it reads and writes the other.
 
   Outcome outcome = Outcome::ok;

@@ -107,8 +107,8 @@ double stride_along(const StoreProfile& store, const AccessProfile& access, Loop
 
 class Extractor {
  public:
-  Extractor(std::span<const Stmt> nests, const Target& target, int64_t flops)
-      : target_(target), kernels_(nests.size()) {
+  Extractor(std::span<const Stmt> nests, const Target& target, int64_t flops, std::optional<int64_t> most_tasks)
+      : target_(target), kernels_(nests.size()), most_tasks_(most_tasks) {
     for (const Stmt& nest : nests) {
       NestProfile profile = profile_nest(nest);
       all_.prefetches += profile.prefetches;
@@ -203,7 +203,7 @@ class Extractor {
   }
 
   void describe_parallelism() {
-    const double tasks = volume_of(hot_, LoopKind::parallel);
+    const double tasks = most_tasks_ ? real(*most_tasks_) : volume_of(hot_, LoopKind::parallel);
     const double workers = real(target_.gpu ? target_.gpu->compute_units : target_.threads());
     const double imbalance = std::ceil(tasks / workers) * workers / tasks;
     add(tasks / workers);
@@ -273,6 +273,7 @@ class Extractor {
 
   const Target& target_;
   size_t kernels_;
+  std::optional<int64_t> most_tasks_;
   NestProfile all_;
   StoreProfile hot_;  ///< The store that runs most often.
   Work hot_work_;
@@ -283,8 +284,9 @@ class Extractor {
 
 }  // namespace
 
-Features features_of(std::span<const Stmt> nests, const Target& target, int64_t flops) {
-  Features features = Extractor(nests, target, flops).run();
+Features features_of(std::span<const Stmt> nests, const Target& target, int64_t flops,
+                     std::optional<int64_t> most_tasks) {
+  Features features = Extractor(nests, target, flops, most_tasks).run();
   // A ratio of nothing to nothing, in a kernel that has no arithmetic.
   std::ranges::replace_if(features, [](float feature) { return !std::isfinite(feature); }, 0);
   return features;

@@ -1,4 +1,4 @@
-// A kernel to tune, which the tuner sees as a function from choices to computations.
+// A layer or a section to tune, which the tuner sees as a function from choices to computations.
 #pragma once
 
 #include <functional>
@@ -8,6 +8,7 @@
 #include "autotune/search/features.h"
 #include "autotune/search/space.h"
 #include "graph/layer.h"
+#include "graph/sections.h"
 #include "ir/computation.h"
 
 namespace kiln::autotune {
@@ -35,5 +36,7 @@ struct Task {
 };
 
 Task make_task(const Layer& layer);
+/// Its kernels have their default schedules. `grouped` must outlive it.
+Task make_task(const Section& section, const GroupedGraph& grouped, const Target& target);
 
 }  // namespace kiln::autotune

@@ -9,17 +9,13 @@
 #include "driver/module_writer.h"
 
 namespace kiln::autotune {
-namespace {
 
-using Results = std::vector<OrRefusal<CandidateModule>>;
-
-/// The modules share one object file, and so the linking and the helper kernels.
-Results compile_together(const Layer& layer, std::span<const std::vector<Computation>> candidates,
-                         uint64_t network_bytes) try {
+TrialModules compile_trials_together(const Layer& layer, std::span<const std::vector<Computation>> candidates,
+                                     uint64_t network_bytes) try {
   auto [plan, trials] = make_trial_plan(layer, candidates, network_bytes);
   const Compilation compilation = compile_plan(std::move(plan), {layer.target()});
   const auto steps = compilation.contents.steps.begin();
-  Results results;
+  TrialModules results;
   for (const TrialSteps& trial : trials) {
     runtime::Plan contents = compilation.contents;
     contents.steps.assign(steps + static_cast<ptrdiff_t>(trial.first), steps + static_cast<ptrdiff_t>(trial.end));
@@ -30,34 +26,24 @@ Results compile_together(const Layer& layer, std::span<const std::vector<Computa
   return results;
 } catch (const InternalError& error) {
   if (candidates.size() == 1) return {Refusal{error.what()}};
-  Results results;
-  for (const auto& alone : candidates) results.push_back(compile_together(layer, {&alone, 1}, network_bytes).front());
+  TrialModules results;
+  for (const auto& alone : candidates)
+    results.push_back(compile_trials_together(layer, {&alone, 1}, network_bytes).front());
   return results;
 }
 
-/// A GPU's driver compiles all of a module's source, so each candidate gets only its own.
-Results compile_apart(const Layer& layer, std::span<const std::vector<Computation>> candidates,
-                      uint64_t network_bytes) {
-  Results results(candidates.size());
+TrialModules compile_trials_apart(const Layer& layer, std::span<const std::vector<Computation>> candidates,
+                                  uint64_t network_bytes) {
+  TrialModules results(candidates.size());
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t i = next++; i < candidates.size(); i = next++)
-      results[i] = compile_together(layer, candidates.subspan(i, 1), network_bytes).front();
+      results[i] = compile_trials_together(layer, candidates.subspan(i, 1), network_bytes).front();
   };
   std::vector<std::future<void>> workers(std::max(std::thread::hardware_concurrency(), 1U));
   for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
   for (std::future<void>& worker : workers) worker.get();
   return results;
-}
-
-}  // namespace
-
-Results compile_trials(const Layer& layer, const Task& task, std::span<const Choice> choices, uint64_t network_bytes) {
-  if (choices.empty()) return {};
-  std::vector<std::vector<Computation>> candidates;
-  for (const Choice& choice : choices)
-    candidates.push_back(std::get<std::vector<Computation>>(task.computations(choice)));
-  return (layer.target().gpu ? compile_apart : compile_together)(layer, candidates, network_bytes);
 }
 
 }  // namespace kiln::autotune

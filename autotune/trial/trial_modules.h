@@ -1,19 +1,24 @@
-// From choices to modules that a worker can time.
+// Candidates as modules that a worker can time. A candidate that the compiler fails on is refused.
 #pragma once
 
 #include <cstdint>
 #include <span>
 #include <vector>
 
-#include "autotune/search/task.h"
 #include "autotune/worker/experiment.h"
 #include "graph/layer.h"
+#include "ir/computation.h"
 
 namespace kiln::autotune {
 
-/// Compiles feasible choices on all of this machine's cores. One that the compiler cannot finish is refused.
-/// `network_bytes` is the memory that one run of the whole model goes through.
-std::vector<OrRefusal<CandidateModule>> compile_trials(const Layer& layer, const Task& task,
-                                                       std::span<const Choice> choices, uint64_t network_bytes);
+using TrialModules = std::vector<OrRefusal<CandidateModule>>;
+
+/// The modules have the same code, and so share the helper kernels and the linking, or an OpenCL driver's build.
+TrialModules compile_trials_together(const Layer& layer, std::span<const std::vector<Computation>> candidates,
+                                     uint64_t network_bytes);
+
+/// Each module has only its own code. They are compiled on several threads.
+TrialModules compile_trials_apart(const Layer& layer, std::span<const std::vector<Computation>> candidates,
+                                  uint64_t network_bytes);
 
 }  // namespace kiln::autotune

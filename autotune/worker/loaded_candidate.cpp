@@ -1,7 +1,6 @@
 #include "autotune/worker/loaded_candidate.h"
 
 #include "runtime/stopwatch.h"
-#include "support/samples.h"
 
 namespace kiln::autotune {
 
@@ -30,6 +29,7 @@ void LoadedCandidate::take_turn() {
   if (experiment_.candidates.size() > 1) settle();
   const double ms = run();
   measurement_.round_ms.push_back(ms);
+  if (experiment_.profile) time_steps();
   if (measurement_.round_ms.size() == 1 && experiment_.hopeless_ms > 0 &&
       std::min(first_ms_, ms) > experiment_.hopeless_ms) {
     measurement_.outcome = Outcome::hopeless;
@@ -40,7 +40,7 @@ Measurement LoadedCandidate::finish() {
   Samples ms;
   for (const double round : measurement_.round_ms) ms.add(round);
   measurement_.median_ms = ms.quantile(0.5);
-  if (experiment_.profile) profile();
+  for (const Samples& samples : step_ms_) measurement_.step_ms.push_back(samples.quantile(0.5));
   return measurement_;
 }
 
@@ -73,15 +73,11 @@ void LoadedCandidate::settle() {
   } while (stopwatch.seconds() < spinning_seconds);
 }
 
-void LoadedCandidate::profile() {
-  std::vector<Samples> ms(session_.model().plan().steps.size());
-  settle();
-  for (int round = 0; round < std::max(experiment_.rounds, 1); ++round) {
-    watchdog_.blame(index_, experiment_.timeout_seconds);
-    const std::vector<double> seconds = session_.run_timed(buffers_.buffers_for(session_));
-    for (size_t step = 0; step < ms.size(); ++step) ms[step].add(seconds[step] * 1e3);
-  }
-  for (const Samples& samples : ms) measurement_.step_ms.push_back(samples.quantile(0.5));
+void LoadedCandidate::time_steps() {
+  watchdog_.blame(index_, experiment_.timeout_seconds);
+  const std::vector<double> seconds = session_.run_timed(buffers_.buffers_for(session_));
+  step_ms_.resize(seconds.size());
+  for (size_t step = 0; step < seconds.size(); ++step) step_ms_[step].add(seconds[step] * 1e3);
 }
 
 }  // namespace kiln::autotune

@@ -8,6 +8,7 @@
 #include "autotune/worker/trial_buffers.h"
 #include "autotune/worker/watchdog.h"
 #include "runtime/session.h"
+#include "support/samples.h"
 
 namespace kiln::autotune {
 
@@ -26,13 +27,12 @@ class LoadedCandidate {
 
   [[nodiscard]] bool is_hopeless() const { return measurement_.outcome == Outcome::hopeless; }
 
-  /// Makes the profile, if the experiment wants one.
   Measurement finish();
 
  private:
   double run();
   void settle();
-  void profile();
+  void time_steps();
 
   const Experiment& experiment_;
   int32_t index_;
@@ -41,6 +41,7 @@ class LoadedCandidate {
   runtime::Session session_;
   double first_ms_ = 0;
   double latest_run_seconds_ = 0;  ///< Of all steps, timed or not.
+  std::vector<Samples> step_ms_;
   Measurement measurement_;
 };
 

@@ -39,6 +39,10 @@ std::vector<Measurement> Measurer::measure(const Experiment& experiment, const s
 }
 
 std::vector<Measurement> Measurer::measure_in_turns(const Experiment& experiment, const std::string& device) {
+  std::erase_if(models_, [&](const auto& entry) {
+    return entry.first != experiment.reference &&
+           std::ranges::count(experiment.candidates, entry.first, &CandidateModule::image) == 0;
+  });
   consult_reference(experiment, device);
   std::deque<LoadedCandidate> candidates;
   std::vector<Measurement> measurements;
@@ -96,7 +100,10 @@ std::shared_ptr<const runtime::Model> Measurer::load(const Image& image, const s
   const auto choose = [&](const runtime::Plan& plan) {
     return runtime::choose_gpu(runtime::list_gpus(plan.gpu.device), plan, device);
   };
-  auto model = std::make_shared<const runtime::Model>(runtime::read_image(image->data(), image->size()), choose);
+  std::shared_ptr<const runtime::Model>& model = models_[image];
+  if (model) return model;
+  model = std::make_shared<const runtime::Model>(runtime::read_image(image->data(), image->size()), choose,
+                                                 latest_gpu_model_.get());
   if (model->gpu() != nullptr) latest_gpu_model_ = model;
   return model;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -31,7 +32,9 @@ class Measurer {
   Image reference_;  ///< Null unless the buffers is arranged for it with made-up inputs, and `expected_` is its answer.
   std::vector<HostTensor> expected_;
   uint64_t reference_private_bytes_ = 0;
-  std::shared_ptr<const runtime::Model> latest_gpu_model_;  ///< It keeps the driver's context, which is slow to make.
+  std::map<Image, std::shared_ptr<const runtime::Model>> models_;  ///< Of the latest experiment.
+  /// It keeps the driver's context, which is slow to make, and a program that the next module may share.
+  std::shared_ptr<const runtime::Model> latest_gpu_model_;
 };
 
 }  // namespace kiln::autotune

@@ -48,7 +48,9 @@ std::vector<autotune::Experiment> prepare(const Layer& layer, const autotune::Ta
   std::vector<autotune::CandidateModule> all;
   for (size_t first = 0; first < choices.size(); first += batch) {
     const std::span part = choices.subspan(first, std::min(batch, choices.size() - first));
-    for (const auto& compiled : autotune::compile_trials(layer, task, part, network_bytes)) {
+    const auto candidates = transformed(
+        part, [&](const Choice& each) { return std::get<std::vector<Computation>>(task.computations(each)); });
+    for (const auto& compiled : autotune::compile_trials_together(layer, candidates, network_bytes)) {
       if (const auto* refusal = std::get_if<Refusal>(&compiled)) fail_internally(refusal->reason);
       all.push_back(std::get<autotune::CandidateModule>(compiled));
     }

@@ -24,7 +24,7 @@ int run(const std::vector<std::string_view>& arguments) {
   }
   Target target = find_target("host");
   target.cores = runtime::default_thread_count();
-  std::vector<Layer> layers = layers_with({}, group_model(import_onnx(arguments[1], {}), target), target).fixed;
+  std::vector<Layer> layers = layers_of(group_model(import_onnx(arguments[1], {}), target), target).fixed;
   std::erase_if(layers,
                 [](const Layer& layer) { return autotune::make_task(layer).space.size() < schedules_for_kernel; });
   (arguments[0] == "collect" ? collect : replay)(layers, arguments[2]);

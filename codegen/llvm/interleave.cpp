@@ -36,18 +36,23 @@ bool may_depend_on(const Store& later, const Store& earlier) {
 /// A short vector is moved as a whole one with a mask, and a load that overlaps such a store waits for it to finish.
 /// So a tile of short rows that is updated in place is read before any of it is written.
 size_t ragged_updates(std::span<const Stmt> statements) {
+  const auto is_ragged = [](const Stmt& stmt) {
+    const auto* store = stmt.as<Store>();
+    return store != nullptr && !std::has_single_bit(store->value.type().lanes);
+  };
+  statements = statements.first(std::min(statements.size(), most_updates));
+  // This comes first, because the search for dependences takes the square of the count.
+  if (std::ranges::none_of(statements, is_ragged)) return 0;
   std::vector<const Store*> stores;
-  bool is_ragged = false;
-  for (const Stmt& stmt : statements.first(std::min(statements.size(), most_updates))) {
+  for (const Stmt& stmt : statements) {
     const auto* store = stmt.as<Store>();
     if (store == nullptr || !reads(stmt, store->tensor) ||
         (!is_byte(store->value.type()) && vector_arithmetic(*store).size() >= least_length) ||
         std::ranges::any_of(stores, [&](const Store* earlier) { return may_depend_on(*store, *earlier); }))
       break;
     stores.push_back(store);
-    is_ragged = is_ragged || !std::has_single_bit(store->value.type().lanes);
   }
-  return is_ragged ? stores.size() : 0;
+  return std::ranges::any_of(statements.first(stores.size()), is_ragged) ? stores.size() : 0;
 }
 
 /// A table takes up to half of the registers, so a tile's sums become bytes before any is looked up.

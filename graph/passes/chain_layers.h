@@ -1,9 +1,10 @@
 #pragma once
 
+#include <cstddef>
+#include <utility>
 #include <vector>
 
-#include "graph/passes/fuse.h"
-#include "graph/storage.h"
+#include "graph/grouped_graph.h"
 #include "ir/target/target.h"
 
 namespace kiln {
@@ -13,5 +14,11 @@ namespace kiln {
 ///
 ///   [expand, clip] [depthwise, clip] [project, add]    =>    [expand, clip, depthwise, clip, project, add]
 void chain_layers(const Graph& graph, const Storage& storage, const Target& target, std::vector<Group>& groups);
+
+/// The positions of the producers and consumers that a tuner might merge as well, those with most to gain first.
+std::vector<std::pair<size_t, size_t>> possible_links(const GroupedGraph& grouped, const Target& target);
+
+/// Whether a group of such layers has an implementation.
+bool can_chain(const Graph& graph, const Storage& storage, const Group& chain, const Target& target);
 
 }  // namespace kiln

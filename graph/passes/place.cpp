@@ -29,14 +29,19 @@ double seconds_saved_on_gpu(const Node& node) {
   return flops / cpu_flops_per_second - flops / gpu_flops_per_second;
 }
 
-double seconds_to_transfer(const Tensor& value) {
-  return transfer_seconds +
-         static_cast<double>(value.element_capacity() * value.type().bytes()) / transfer_bytes_per_second;
+PlacementCosts assumed_costs(const Graph& graph, const std::vector<Group>& groups) {
+  PlacementCosts costs{.seconds_for_transfer = transfer_seconds, .seconds_for_byte = 1 / transfer_bytes_per_second};
+  for (const Group& group : groups) {
+    double& saved = costs.seconds_saved.emplace_back();
+    for (const size_t node : group.nodes) saved += seconds_saved_on_gpu(graph.nodes[node]);
+  }
+  return costs;
 }
 
 class Placer {
  public:
-  Placer(const Graph& graph, std::vector<Group>& groups) : graph_(graph), groups_(groups) {
+  Placer(const Graph& graph, std::vector<Group>& groups, PlacementCosts costs, bool is_measured)
+      : graph_(graph), groups_(groups), costs_(std::move(costs)), is_measured_(is_measured) {
     for (const Port& output : graph.outputs) values_[output.value].is_output = true;
     for (size_t group = 0; group < groups.size(); ++group) {
       values_[result_of(group)].writer = group;
@@ -72,19 +77,21 @@ class Placer {
     return neighbours;
   }
 
-  /// The figures above are too rough to overrule the user on the layers for which a GPU was chosen.
+  /// Nothing overrules the user on the layers for which a GPU was chosen.
   [[nodiscard]] bool may_move(const Group& group) const {
     return group.device == Device::gpu &&
            std::ranges::none_of(group.nodes, [&](size_t node) { return is_convolution(graph_.nodes[node]); });
   }
 
-  /// Each group's vertex. Only those that can reach a fallback without passing a convolution have one of their own.
+  /// Each group's vertex. Assumed costs are so rough that they decide only for groups that can reach a fallback without
+  /// passing a convolution.
   std::vector<size_t> add_vertices(MinimumCut& cut) const {
     std::vector<size_t> vertices;
     std::vector<size_t> reached;
     for (const Group& group : groups_) {
       if (group.fallback != Fallback::none) reached.push_back(vertices.size());
-      vertices.push_back(group.device == Device::gpu ? gpu_side : cpu_side);
+      const size_t side = group.device == Device::gpu ? gpu_side : cpu_side;
+      vertices.push_back(is_measured_ && may_move(group) ? cut.add_vertex() : side);
     }
     for (size_t next = 0; next < reached.size(); ++next) {
       for (const size_t group : neighbours_of(reached[next])) {
@@ -102,7 +109,8 @@ class Placer {
     std::vector<size_t> holders = {value.writer ? vertices[*value.writer] : cpu_side};
     if (value.is_output) holders.push_back(cpu_side);
     for (const size_t reader : value.readers) holders.push_back(vertices[reader]);
-    cut.tie(holders, seconds_to_transfer(tensor));
+    const auto bytes = static_cast<double>(tensor.element_capacity() * tensor.type().bytes());
+    cut.tie(holders, costs_.seconds_for_transfer + bytes * costs_.seconds_for_byte);
   }
 
   void move_what_is_cheaper_on_cpu() {
@@ -112,8 +120,11 @@ class Placer {
     for (const Port& input : graph_.inputs) add_transfer(input.value, vertices, cut);
     for (size_t group = 0; group < groups_.size(); ++group) {
       add_transfer(result_of(group), vertices, cut);
-      for (const size_t node : groups_[group].nodes)
-        cut.add_edge(vertices[group], gpu_side, seconds_saved_on_gpu(graph_.nodes[node]));
+      if (const double saved = costs_.seconds_saved[group]; saved > 0) {
+        cut.add_edge(vertices[group], gpu_side, saved);
+      } else {
+        cut.add_edge(cpu_side, vertices[group], -saved);
+      }
       if (const Node& root = graph_.nodes[groups_[group].root()]; root.primitive && is_join(root)) {
         for (const Tensor& part : root.primitive->operands)
           cut.tie({vertices[group], vertices[values_.at(part).writer.value_or(group)]}, forbidden_seconds);
@@ -123,7 +134,7 @@ class Placer {
     for (size_t group = 0; group < groups_.size(); ++group) {
       if (groups_[group].device == Device::cpu || !is_on_cpu_side[vertices[group]]) continue;
       groups_[group].device = Device::cpu;
-      groups_[group].fallback = Fallback::costly_copies;
+      groups_[group].fallback = is_measured_ ? Fallback::faster_on_cpu : Fallback::costly_copies;
     }
   }
 
@@ -146,11 +157,19 @@ class Placer {
 
   const Graph& graph_;
   std::vector<Group>& groups_;
+  PlacementCosts costs_;
+  bool is_measured_;
   std::unordered_map<Tensor, Value> values_;
 };
 
 }  // namespace
 
-void place(const Graph& graph, std::vector<Group>& groups) { Placer(graph, groups).run(); }
+void place(const Graph& graph, std::vector<Group>& groups) {
+  Placer(graph, groups, assumed_costs(graph, groups), /*is_measured=*/false).run();
+}
+
+void place(const Graph& graph, std::vector<Group>& groups, const PlacementCosts& measured) {
+  Placer(graph, groups, measured, /*is_measured=*/true).run();
+}
 
 }  // namespace kiln

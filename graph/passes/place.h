@@ -7,6 +7,12 @@
 
 namespace kiln {
 
+struct PlacementCosts {
+  std::vector<double> seconds_saved;  ///< By the GPU, for each group. Negative if the CPU is faster.
+  double seconds_for_transfer = 0;
+  double seconds_for_byte = 0;
+};
+
 /// Gives each group a device, and each one that stays on the CPU a reason.
 ///
 /// 1. A group goes to the GPU unless `mark_fallbacks` marked one of its nodes.
@@ -19,5 +25,8 @@ namespace kiln {
 ///
 /// A join and its parts always share a device, since they share memory.
 void place(const Graph& graph, std::vector<Group>& groups);
+
+/// The same with measured costs, by which any group but a convolution may go to the CPU.
+void place(const Graph& graph, std::vector<Group>& groups, const PlacementCosts& measured);
 
 }  // namespace kiln

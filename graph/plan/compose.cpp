@@ -22,8 +22,7 @@ std::optional<Implementation> choose_implementation(const Workload& workload, co
       continue;
     }
     explanation.implementation = algorithm.name;
-    explanation.reason = tuned ? "tuned" : candidate->reason;
-    explanation.is_tuned = tuned.has_value();
+    if (!tuned) explanation.reason = candidate->reason;
     explanation.knobs = knobs;
     return std::get<Implementation>(std::move(result));
   }
@@ -50,7 +49,12 @@ Composition compose(const Graph& graph, const Group& group, std::optional<Worklo
                  .implementation = generic_implementation,
                  .reason = "loops follow the strides of the loads and the store"};
 
-  const bool is_tuned = group.tuned && group.tuned->implementation != generic_implementation;
+  if (group.tuned) {
+    explanation.reason = "tuned";
+    explanation.knobs = group.tuned->knobs;
+    explanation.is_tuned = true;
+  }
+
   TensorMap stages;
   WideCause wide_cause = WideCause::none;
   std::vector<Producer*> producers;  // Those with a primitive that is still to come, last first.
@@ -69,9 +73,9 @@ Composition compose(const Graph& graph, const Group& group, std::optional<Worklo
       producers.back()->primitive = node.primitive;
       producers.back()->definition = node.definition;
       producers.pop_back();
-    } else if (node.primitive && workload) {
+    } else if (node.primitive && workload && !(group.tuned && group.tuned->implementation == generic_implementation)) {
       workload->primitive = *node.primitive;
-      composition.implementation = choose_implementation(*workload, is_tuned ? group.tuned : std::nullopt, explanation);
+      composition.implementation = choose_implementation(*workload, group.tuned, explanation);
       if (composition.implementation) composition.output = composition.implementation->result;
       if (composition.implementation) flops = std::min(flops, flops_of(*composition.implementation).value_or(flops));
     }

@@ -12,6 +12,7 @@
 #include "graph/plan/flush_denormals.h"
 #include "graph/plan/make_workload.h"
 #include "graph/plan/pack_at_load.h"
+#include "graph/plan/thread_knobs.h"
 #include "ir/printer.h"
 #include "ir/routine.h"
 #include "ops/extents.h"
@@ -46,6 +47,8 @@ Explanation explain(const Implementation::SmallCase& small, const Explanation& m
           .fallback = main.fallback,
           .arithmetic = main.arithmetic};
 }
+
+Knobs knobs_of(const Group& group) { return group.tuned ? Knobs(group.tuned->knobs) : Knobs(); }
 
 }  // namespace
 
@@ -88,8 +91,10 @@ void KernelSteps::add_routine(const Group& group, const Tensor& value) {
   auto [output, implementation, explanation] = compose(graph_, group, std::nullopt);
   const Routine& routine = output.routine();
   std::unordered_map<Tensor, abi::Operand> buffers;
-  const std::vector<Kernel> kernels =
-      routine.build(target_of(group.device), operands_in_buffers(output, group.device, buffers), value);
+  Knobs knobs = knobs_of(group);
+  const std::vector<Kernel> kernels = routine.build(with_tuned_work_groups(target_of(group.device), knobs),
+                                                    operands_in_buffers(output, group.device, buffers), value, knobs);
+  explanation.other_knobs = knobs.asked();
   explanation.fallback = group.fallback;
   explanation.is_work_a_bound = true;  // A routine skips what the data let it skip.
   for (size_t i = 0; i < kernels.size(); ++i) {
@@ -189,7 +194,7 @@ void KernelSteps::add_kernels(const Group& group, const Tensor& value) {
       allow_shortcuts();
     }
   }
-  add_kernel(composition.output, value, scheduler, group.device, explanation);
+  add_kernel(composition.output, value, scheduler, group.device, explanation, knobs_of(group));
   allow_shortcuts();
   buffers_.narrow({});
 }
@@ -240,7 +245,7 @@ void KernelSteps::narrow_weights(const std::vector<Tensor>& candidates) {
 }
 
 void KernelSteps::add_kernel(const Tensor& output, const Tensor& value, const Scheduler& scheduler, Device device,
-                             Explanation explanation) {
+                             Explanation explanation, Knobs knobs) {
   const auto is_stored = [&](const Tensor& tensor) {
     return tensor != output &&
            (tensor.is_placeholder() || buffers_.constants().contains(tensor) || buffers_.has(tensor, device));
@@ -269,8 +274,10 @@ void KernelSteps::add_kernel(const Tensor& output, const Tensor& value, const Sc
     scheduler(computation.schedule);
   } else {
     discount_unread_bytes(computation, step.explanation);
-    schedule_generically(computation, target_of(device));
+    schedule_generically(computation, with_tuned_work_groups(target_of(device), knobs), knobs);
   }
+  if (device == Device::cpu) limit_cores(computation, step.explanation, cpu_target_, knobs);
+  step.explanation.other_knobs = knobs.asked();
   steps_.push_back(std::move(step));
 }
 

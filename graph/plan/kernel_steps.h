@@ -40,7 +40,7 @@ class KernelSteps {
   void narrow_weights(const std::vector<Tensor>& candidates);
   /// Adds a step that computes the stage `output` into the memory of `value`, generically if there is no `scheduler`.
   void add_kernel(const Tensor& output, const Tensor& value, const Scheduler& scheduler, Device device,
-                  Explanation explanation);
+                  Explanation explanation, Knobs knobs = {});
   /// Adds the extents that the tensors' offsets depend on, and brings all that a kernel reads to its device.
   std::vector<Tensor> with_extents(std::vector<Tensor> tensors, Device device);
   [[nodiscard]] Step start_step(LaunchStep launch, const Tensor& value, Explanation explanation) const;

@@ -70,9 +70,11 @@ class StepMaker {
     } else {
       kernels_.add_kernels(group, root.value);
     }
-    if (!is_unbounded) return;
-    // Work is counted at capacity, which says nothing here.
-    for (Step& step : plan_.steps | std::views::drop(first_step)) step.explanation.flops = step.explanation.bytes = 0;
+    for (Step& step : plan_.steps | std::views::drop(first_step)) {
+      if (step.as<LaunchStep>() != nullptr) step.explanation.results = {root.value};
+      // Work is counted at capacity, which says nothing here.
+      if (is_unbounded) step.explanation.flops = step.explanation.bytes = 0;
+    }
   }
 
   [[nodiscard]] bool reads_open_input(const Group& group) const {

@@ -27,6 +27,8 @@ struct Explanation {
   std::string implementation;
   std::string reason;
   KnobValues knobs;
+  std::vector<Knob> other_knobs;  ///< Those that it could be tuned by, apart from its implementation's.
+  std::vector<Tensor> results;    ///< The values of the groups that it serves.
   std::vector<Refused> refused;
   std::string output;
   int64_t flops = 0;

@@ -81,9 +81,9 @@ double cycles_per_line(int64_t rows, int64_t vectors, const ProductSize& size, c
   return static_cast<double>(whole_panels) * panel(vectors) + panel(all_vectors % vectors);
 }
 
-Microkernel cheapest_tile(const ProductSize& size, const Target& target) {
+Microkernel cheapest_tile(const ProductSize& size, const Target& target, int64_t widest = most_vectors) {
   Microkernel best{.lanes = target.lanes(size.type)};
-  for (int64_t vectors = 1; vectors <= std::min(most_vectors, ceil_divide(size.columns, best.lanes)); ++vectors) {
+  for (int64_t vectors = 1; vectors <= std::min(widest, ceil_divide(size.columns, best.lanes)); ++vectors) {
     for (int64_t rows = 1; rows <= std::min(size.has_open_rows ? most_open_rows : most_rows, size.rows); ++rows) {
       if (registers_for(rows, vectors, size, target) > target.vector_registers) break;
       if (takes_pairs(size, target) && rows % 2 == 1 && rows < size.rows) continue;
@@ -137,6 +137,50 @@ void choose_blocks(Microkernel& kernel, const ProductSize& size, const Target& t
   kernel.prefetch = !size.is_part_of_task && 1 < row_tiles && row_tiles <= 256;
 }
 
+/// The time until the last thread ends, as a multiple of an even share.
+double imbalance_of(const Microkernel& kernel, const ProductSize& size, const Target& target) {
+  const int64_t row_units = size.lines > 1 ? size.lines : ceil_divide(size.rows, kernel.rows);
+  const int64_t all_vectors = ceil_divide(size.columns, kernel.lanes);
+  const int64_t task_vectors = std::min(kernel.column_block * kernel.vectors, all_vectors);
+  const int64_t task_units = std::min(kernel.row_block, row_units);
+  const int64_t tasks = size.batches * ceil_divide(all_vectors, task_vectors) * ceil_divide(row_units, task_units);
+  // Among many tasks, the short ones at the edges fill the gaps.
+  if (tasks >= tasks_wanted(target)) return 1;
+  return real(round_up(tasks, target.threads()) * task_vectors * task_units) /
+         real(size.batches * all_vectors * row_units);
+}
+
+/// The cheapest tile, unless a narrower one gives the threads equal shares of its few panels.
+Microkernel default_kernel(const ProductSize& size, const Target& target) {
+  const auto within = [&](int64_t widest) {
+    Microkernel kernel = cheapest_tile(size, target, widest);
+    choose_blocks(kernel, size, target);
+    return kernel;
+  };
+  const auto cycles = [&](const Microkernel& kernel) {
+    return cycles_per_line(kernel.rows, kernel.vectors, size, target) * imbalance_of(kernel, size, target);
+  };
+  Microkernel best = within(most_vectors);
+  const int64_t vectors = size.batches * size.lines * size.rows * ceil_divide(size.columns, best.lanes);
+  if (target.threads() == 1 || size.is_part_of_task || !is_worth_threads(vectors * size.taps * size.depth)) return best;
+  for (int64_t widest = best.vectors - 1; widest > 0; --widest) {
+    if (const Microkernel narrower = within(widest); cycles(narrower) < 0.95 * cycles(best)) best = narrower;
+  }
+  return best;
+}
+
+std::vector<Knob> knobs_of_tile(const Microkernel& kernel, const ProductSize& size, const Target& target) {
+  int64_t unroll = kernel.rows * kernel.vectors > 16 ? 2 : 4;
+  if (holds_rows(kernel.rows, kernel.vectors, size, target)) {
+    // An in-order core waits for the first loads of each iteration.
+    unroll = target.is_in_order && size.depth / least_chunks(size) >= 64 ? 2 * held_steps : held_steps;
+  }
+  if (size.depth <= 4) unroll = size.depth;
+  return {{"rows", counts_up_to(std::min(most_rows, size.rows)), kernel.rows},
+          {"vectors", counts_up_to(std::min(most_vectors, ceil_divide(size.columns, kernel.lanes))), kernel.vectors},
+          {"unroll", doublings_up_to(std::min<int64_t>(8, size.depth), unroll), unroll}};
+}
+
 }  // namespace
 
 int64_t least_chunks(const ProductSize& size) {
@@ -149,24 +193,14 @@ double cycles_per_step(const ProductSize& size, const Target& target) {
 }
 
 std::vector<Knob> register_tile_knobs(const ProductSize& size, const Target& target) {
-  const Microkernel kernel = cheapest_tile(size, target);
-  int64_t unroll = kernel.rows * kernel.vectors > 16 ? 2 : 4;
-  if (holds_rows(kernel.rows, kernel.vectors, size, target)) {
-    // An in-order core waits for the first loads of each iteration.
-    unroll = target.is_in_order && size.depth / least_chunks(size) >= 64 ? 2 * held_steps : held_steps;
-  }
-  if (size.depth <= 4) unroll = size.depth;
-  return {{"rows", counts_up_to(std::min(most_rows, size.rows)), kernel.rows},
-          {"vectors", counts_up_to(std::min(most_vectors, ceil_divide(size.columns, kernel.lanes))), kernel.vectors},
-          {"unroll", doublings_up_to(std::min<int64_t>(8, size.depth), unroll), unroll}};
+  return knobs_of_tile(cheapest_tile(size, target), size, target);
 }
 
 std::vector<Knob> microkernel_knobs(const ProductSize& size, const Target& target) {
-  Microkernel kernel = cheapest_tile(size, target);
-  choose_blocks(kernel, size, target);
+  const Microkernel kernel = default_kernel(size, target);
   const int64_t row_units = size.lines > 1 ? size.lines : ceil_divide(size.rows, kernel.rows);
   const int64_t panels = ceil_divide(size.columns, kernel.width());
-  std::vector<Knob> knobs = register_tile_knobs(size, target);
+  std::vector<Knob> knobs = knobs_of_tile(kernel, size, target);
   knobs.insert(knobs.end(), {{"chunks", chunk_counts(size), kernel.chunks},
                              {"column_block", doublings_up_to(panels, kernel.column_block), kernel.column_block},
                              {"row_block", doublings_up_to(row_units, kernel.row_block), kernel.row_block},

@@ -14,6 +14,9 @@ constexpr int64_t most_unrolled_window = 7;
 
 std::vector<Knob> window_knobs(const Window& window, const Workload& workload);
 
+/// With `channels_first`, a task takes one cache line of channels down a band of lines, which then stay in L1 while
+/// windows overlap them. Otherwise it takes all channels of one run.
+///
 /// Returns the loop whose body is one run of pixels by one vector of channels.
 Expr schedule_runs(Schedule& schedule, const Tensor& output, const Window& window, int64_t lanes, bool is_one_row,
                    const KnobValues& knobs);

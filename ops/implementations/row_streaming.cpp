@@ -148,6 +148,22 @@ int64_t bands_wanted(const Workload& workload) {
          std::gcd(workload.target.threads(), Workload::expected_batch(workload.primitive.operands[0].extent(0)));
 }
 
+/// Every line uses all the weights, so they must stay in the cache.
+int64_t weight_bytes_of(const std::vector<Workload>& layers) {
+  int64_t bytes = 0;
+  for (const Workload& layer : layers) {
+    const Primitive primitive = restated_in_half(layer).primitive;
+    if (std::holds_alternative<Convolution>(primitive.kind)) bytes += bytes_of(primitive.operands[1]);
+  }
+  return bytes;
+}
+
+bool is_faster_whole(const Workload& layer) {
+  if (multiplies_bytes(layer.primitive))
+    return layer.target.widens_bytes() && !is_pointwise(layer.primitive) && does_widening_pay(layer);
+  return std::holds_alternative<Convolution>(layer.primitive.kind) && does_winograd_pay(layer);
+}
+
 }  // namespace
 
 OrRefusal<Candidate> row_streaming_candidate(const Workload& workload) {
@@ -166,33 +182,33 @@ OrRefusal<Candidate> row_streaming_candidate(const Workload& workload) {
                    [workload](const KnobValues& values) { return implement_chain(workload, values); }};
 }
 
+bool may_chain_pay(const Workload& workload) {
+  if (std::holds_alternative<Refusal>(row_streaming_candidate(workload))) return false;
+  const std::vector<Workload> layers = layers_of(workload);
+  return workload.expected(window_of(workload.primitive)->front().outputs) >= 4 * bands_wanted(workload) &&
+         weight_bytes_of(layers) <= workload.target.l2_bytes && std::ranges::none_of(layers, is_faster_whole);
+}
+
 bool is_chain_worthwhile(const Workload& workload) {
   const Target& target = workload.target;
   if (std::holds_alternative<Refusal>(row_streaming_candidate(workload))) return false;
 
   const std::vector<Workload> layers = layers_of(workload);
-  int64_t resident = 0;
+  int64_t resident = weight_bytes_of(layers);
   int64_t lines = 1;
   int64_t repeated = 0;  // Lines of the first value inside the kernel that two bands both make.
   for (size_t position = layers.size(); position-- > 0;) {
     const Primitive primitive = restated_in_half(layers[position]).primitive;
-    if (std::holds_alternative<Convolution>(primitive.kind)) resident += bytes_of(primitive.operands[1]);
     const Tensor& input = primitive.operands[0];
     const int64_t stride = window_of(primitive)->front().stride;
     lines = (lines - 1) * stride + lines_read(primitive);
     resident += (lines_read(primitive) > 1 ? lines : 1) * input.capacity(1) * input.capacity(3) * input.type().bytes();
     if (position == 0 && workload.producers.front().primitive) break;
-    // A smaller value stays in L2 anyway.
-    if (workload.expected_elements(input) * input.type().bytes() < target.threads() * target.l2_bytes) return false;
+    // A smaller value stays in L2 anyway, beside what is read and written with it.
+    if (2 * workload.expected_elements(input) * input.type().bytes() < target.threads() * target.l2_bytes) return false;
     repeated = repeated * stride + std::max<int64_t>(lines_read(primitive) - stride, 0);
     if (8 * repeated * (bands_wanted(workload) - 1) > workload.expected(input.extent(2))) return false;
   }
-  const auto is_faster_whole = [](const Workload& layer) {
-    if (multiplies_bytes(layer.primitive))
-      return layer.target.widens_bytes() && !is_pointwise(layer.primitive) && does_widening_pay(layer);
-    return std::holds_alternative<Convolution>(layer.primitive.kind) && does_winograd_pay(layer);
-  };
-  // Every line uses all the weights.
   return 2 * resident <= target.l2_bytes && std::ranges::none_of(layers, is_faster_whole);
 }
 

@@ -17,6 +17,9 @@ namespace kiln {
 /// For a workload that has producers.
 OrRefusal<Candidate> row_streaming_candidate(const Workload& workload);
 
+/// Whether one kernel for the workload and its producers is worth a tuner's trial.
+bool may_chain_pay(const Workload& workload);
+
 /// Whether one kernel for the workload and its producers should beat one for each.
 bool is_chain_worthwhile(const Workload& workload);
 

@@ -29,7 +29,8 @@ class Compactor {
     if (spans_.is(1)) return {place_hits({})};
     const Tensor counts = placeholder("counts", int64, {spans_}, {0, span_});
     const Tensor offsets = placeholder("offsets", int64, {spans_}, result_.range());
-    std::vector<Kernel> kernels = prefix_sum_kernels(target_, counts, offsets, {.is_exclusive = true});
+    Knobs defaults;
+    std::vector<Kernel> kernels = prefix_sum_kernels(target_, counts, offsets, {.is_exclusive = true}, defaults);
     kernels.insert(kernels.begin(), count_hits(counts));
     kernels.push_back(place_hits(offsets));
     return kernels;

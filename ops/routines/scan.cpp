@@ -77,6 +77,24 @@ Plan plan_for_gpu(const Target& target, const Gpu& gpu, const Lines& lines) {
           .span = count >= enough_work_groups ? length : tiles_in_span * threads * block};
 }
 
+/// Spans stay long enough that each level has far less work than the one before.
+Plan tuned_plan(const Target& target, const Lines& lines, Type type, Knobs& knobs) {
+  constexpr int64_t shortest_span = 64;
+  Plan plan = target.gpu ? plan_for_gpu(target, *target.gpu, lines) : plan_for_cpu(target, lines, type);
+  const int64_t length = lines.length.range().max;
+  if (!plan.is_across) {
+    plan.block = knobs.ask(
+        "scan_block", target.gpu ? std::vector<int64_t>{1, 3, 5} : doublings_below(std::min<int64_t>(length, 32), 4),
+        plan.block);
+  } else if (!target.gpu) {
+    plan.block =
+        knobs.ask("scan_block",
+                  doublings_below(lines.inner().range().max, std::max(plan.block / 8, target.lanes(type))), plan.block);
+  }
+  plan.span = knobs.ask("span", doublings_below(2 * length, std::max(shortest_span, length / 256)), plan.span);
+  return plan;
+}
+
 /// Where any sum of up to `count` elements of `x` lies.
 Range range_of_sums(const Tensor& x, const Expr& count) {
   const Range all = Range::of(x.type());
@@ -93,11 +111,11 @@ struct Pass {
 
 class Level {
  public:
-  Level(const Target& target, const Tensor& x, const Scan& scan)
+  Level(const Target& target, const Tensor& x, const Scan& scan, Knobs& knobs)
       : target_(target),
         x_(x),
         lines_(x.shape(), scan),
-        plan_(target.gpu ? plan_for_gpu(target, *target.gpu, lines_) : plan_for_cpu(target, lines_, x.type())),
+        plan_(tuned_plan(target, lines_, x.type(), knobs)),
         spans_(has_spans() ? ceil_divide(lines_.length, plan_.span) : Expr(1)),
         range_(range_of_sums(x, lines_.length)),
         is_exclusive_(scan.is_exclusive) {}
@@ -222,12 +240,15 @@ class Level {
 
 }  // namespace
 
-std::vector<Kernel> prefix_sum_kernels(const Target& target, const Tensor& x, const Tensor& result, const Scan& scan) {
-  const Level level(target, x, scan);
+std::vector<Kernel> prefix_sum_kernels(const Target& target, const Tensor& x, const Tensor& result, const Scan& scan,
+                                       Knobs& knobs) {
+  const Level level(target, x, scan, knobs);
   if (!level.has_spans()) return {level.kernel({.sums = result})};
   const Tensor totals = level.one_for_each_span("totals");
   const Tensor offsets = level.one_for_each_span("offsets");
-  std::vector<Kernel> kernels = prefix_sum_kernels(target, totals, offsets, {.axis = 1, .is_exclusive = true});
+  Knobs defaults;
+  std::vector<Kernel> kernels =
+      prefix_sum_kernels(target, totals, offsets, {.axis = 1, .is_exclusive = true}, defaults);
   kernels.insert(kernels.begin(), level.kernel({.totals = totals}));
   kernels.push_back(level.kernel({.offsets = offsets, .sums = result}));
   return kernels;
@@ -236,7 +257,8 @@ std::vector<Kernel> prefix_sum_kernels(const Target& target, const Tensor& x, co
 Tensor prefix_sum(const Tensor& x, const Scan& scan) {
   if (x.element_capacity() == 0) return x;
   const auto build = [](const Scan& settings, const Target& target, const std::vector<Tensor>& operands,
-                        const Tensor& result) { return prefix_sum_kernels(target, operands[0], result, settings); };
+                        const Tensor& result,
+                        Knobs& knobs) { return prefix_sum_kernels(target, operands[0], result, settings, knobs); };
   return make_routine(placeholder("sums", x.type(), x.shape(), range_of_sums(x, x.extent(scan.axis))),
                       {"prefix_sum", {x}, {scan, build}});
 }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "ir/knobs.h"
 #include "ir/stmt.h"
 #include "ir/target/target.h"
 
@@ -24,6 +25,7 @@ struct Scan {
 Tensor prefix_sum(const Tensor& x, const Scan& scan);
 
 /// The kernels that store those sums in `result`, for a routine that needs them on its way.
-std::vector<Kernel> prefix_sum_kernels(const Target& target, const Tensor& x, const Tensor& result, const Scan& scan);
+std::vector<Kernel> prefix_sum_kernels(const Target& target, const Tensor& x, const Tensor& result, const Scan& scan,
+                                       Knobs& knobs);
 
 }  // namespace kiln

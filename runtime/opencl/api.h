@@ -79,6 +79,8 @@ struct Release {
 
 template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release>;
+template <typename Handle>
+using Shared = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
 /// Calls a `clCreate...` function, whose last parameter receives the status.
 template <typename Function, typename... Arguments>

@@ -54,12 +54,12 @@ void fill_texture(cl_command_queue commands, cl_mem memory, uint64_t offset, con
         "fill a texture");
 }
 
-Program::Program(GpuInfo info, const Plan& plan, BinaryCache cache)
+Program::Program(GpuInfo info, const Plan& plan, BinaryCache cache, const Program* same_code)
     : info_(std::move(info)),
       plan_(plan),
       cache_(std::move(cache)),
       device_(handle_of(info_)),
-      context_(make_context(device_, info_)),
+      context_(same_code != nullptr ? same_code->context_ : make_context(device_, info_)),
       own_commands_(make_command_queue(0)),
       constants_(allocate(CL_MEM_READ_ONLY, plan.gpu.constant_bytes, plan.gpu.constants)) {
   const auto launches = [](const Step& step) { return step.is_gpu_launch(); };
@@ -72,10 +72,13 @@ Program::Program(GpuInfo info, const Plan& plan, BinaryCache cache)
   }
   make_constant_textures();
 
-  program_ = build_from_cache();
-  came_from_cache_ = program_ != nullptr;
-  if (!came_from_cache_) program_ = build_from_source();
-  is_unsaved_ = !came_from_cache_;
+  if (same_code != nullptr) program_ = same_code->program_;
+  if (!program_) {
+    program_ = build_from_cache();
+    came_from_cache_ = program_ != nullptr;
+    if (!came_from_cache_) program_ = build_from_source();
+    is_unsaved_ = !came_from_cache_;
+  }
   for (const Step& step : plan.steps) {
     if (launches(step)) require_launchable(step);
   }
@@ -217,8 +220,9 @@ void Program::require_launchable(const Step& step) const {
                  "bytes of local memory");
 }
 
-std::unique_ptr<GpuProgram> open_program(const GpuInfo& device, const Plan& plan) {
-  return std::make_unique<Program>(device, plan, BinaryCache::from_environment());
+std::unique_ptr<GpuProgram> open_program(const GpuInfo& device, const Plan& plan, const GpuProgram* same_code) {
+  return std::make_unique<Program>(device, plan, BinaryCache::from_environment(),
+                                   static_cast<const Program*>(same_code));
 }
 
 }  // namespace kiln::runtime::opencl

@@ -17,7 +17,7 @@ void fill_texture(cl_command_queue commands, cl_mem memory, uint64_t offset, con
 /// A module's kernels, built from the cache or from source and checked against their launches, and its weights.
 class Program final : public GpuProgram {
  public:
-  Program(GpuInfo info, const Plan& plan, BinaryCache cache);
+  Program(GpuInfo info, const Plan& plan, BinaryCache cache, const Program* same_code = nullptr);
 
   [[nodiscard]] std::unique_ptr<GpuQueue> make_queue() const override;
   [[nodiscard]] std::unique_ptr<GpuBuffer> make_buffer(uint64_t bytes) const override;
@@ -53,11 +53,11 @@ class Program final : public GpuProgram {
   const Plan& plan_;
   BinaryCache cache_;
   cl_device_id device_;
-  Owned<cl_context> context_;
+  Shared<cl_context> context_;
   Owned<cl_command_queue> own_commands_;
   Owned<cl_mem> constants_;
   std::vector<std::vector<Owned<cl_mem>>> textures_;  ///< For each step.
-  Owned<cl_program> program_;                         ///< Null if the plan launches nothing.
+  Shared<cl_program> program_;                        ///< Null if the plan launches nothing.
   bool came_from_cache_ = false;
   mutable std::atomic<bool> is_unsaved_{false};
 };

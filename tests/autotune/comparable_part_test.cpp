@@ -17,8 +17,8 @@ TEST(ComparablePart, GivesTheResultsOfADetectorsLastLayersInAnyLayoutAndOnAnyDev
     if (has_gpu) target.gpu = typical_gpu(GpuFamily::mali);
     GroupedModel grouped = group_model(detector.graph("found"), target);
     ASSERT_FALSE(has_comparable_outputs(grouped));
-    apply_decisions({{{.group = free_values(grouped.blocks.front()).front().writer, .writes_other = true}}}, grouped,
-                    target);
+    apply_decisions({.layouts = {{.group = free_values(grouped.blocks.front()).front().writer, .writes_other = true}}},
+                    grouped, target);
     const Plan part = plan_model(comparable_part(grouped).value_or(grouped), target);
     const std::vector<Array> outputs = test::run_steps(part, {detector.inputs[0].second});
     ASSERT_EQ(outputs.size(), 1);

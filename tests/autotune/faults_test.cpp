@@ -6,9 +6,12 @@
 
 #include "autotune/search/task.h"
 #include "autotune/tuned_kernel.h"
+#include "driver/targets.h"
 #include "ir/work_group.h"
+#include "runtime/gpu.h"
 #include "tests/autotune/small_network.h"
 #include "tests/autotune/workers.h"
+#include "tests/support/missing_tool.h"
 
 namespace kiln::autotune {
 namespace {
@@ -74,6 +77,30 @@ TEST(Faults, AreLoggedAndNeverChosenOrTriedAgainAndTheSearchGoesOn) {
   for (const Record& record : read_log(folder.folder() / "log.jsonl").records)
     logged[record.choice.knobs.at("unroll")] = record.outcome;
   EXPECT_EQ(logged, faults);
+}
+
+TEST(Faults, OfOneCandidateSpareThoseInTheSameOpenClProgram) {
+  if (runtime::opencl::list_devices().devices.empty()) LACK_TOOL() << "there is no OpenCL device";
+  const test::Snippet snippet = test::one_convolution();
+  const test::ModelFile folder = snippet.file();
+  const Layer layer = test::layers_of(snippet, find_target("opencl")).at(0);
+  Task task = make_task(layer);
+  std::vector<Proposal> proposals(3, {{task.space.default_choice()}});
+  proposals[1].point.choice.knobs.at("step") = 1;
+  proposals[2].point.choice.knobs.at("step") = 2;
+  task.computations = [&, sound = task.computations](const Choice& choice) {
+    auto computations = std::get<std::vector<Computation>>(sound(choice));
+    if (choice == proposals[1].point.choice) sabotage(computations.back(), Outcome::wrong);
+    return computations;
+  };
+
+  const Budget budget(1e6);
+  RunnerPool pool({fixture::worker()}, {.api = abi::Device::opencl});
+  Context context(layer.target(), pool, budget, folder.folder() / "log.jsonl");
+  context.timeout_seconds = 120;
+  TunedKernel(layer, task, 1 << 20, context).measure(proposals, budget.seconds());
+  EXPECT_THAT(transformed(context.log.records, &Record::outcome),
+              testing::ElementsAre(Outcome::ok, Outcome::wrong, Outcome::ok));
 }
 
 TEST(Faults, IncludeARightAnswerWithAStoreJustOutsideIt) {

@@ -153,7 +153,7 @@ TEST_F(GraphTunerTest, MeasuresTheKernelsThatTheModelThenHas) {
   for (const std::vector<LayoutChoice>& layouts : {all_layouts().front(), all_layouts().back()}) {
     std::set<std::string> measured;
     for (const LayoutChoice& choice : layouts) measured.insert(layer_with(choice, grouped, stored, free, target).key());
-    for (const Layer& layer : primitive_layers(changed(layouts), target).fixed)
+    for (const Layer& layer : layers_of(changed(layouts), target).fixed)
       EXPECT_TRUE(measured.contains(layer.key())) << layer.key();
   }
 }

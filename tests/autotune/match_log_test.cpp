@@ -24,8 +24,8 @@ using testing::Not;
 class MatchLogTest : public testing::Test {
  protected:
   void SetUp() override {
-    Decisions plan{{{.group = free_values(grouped.blocks.front()).front().writer, .writes_other = true}}};
-    const std::vector<Layer> layers = layers_with(plan.layouts, grouped, target).fixed;
+    Decisions plan{.layouts = {{.group = free_values(grouped.blocks.front()).front().writer, .writes_other = true}}};
+    const std::vector<Layer> layers = layers_of(rearranged(grouped, plan, target), target).fixed;
     for (const Layer& layer : layers) {
       const Task task = make_task(layer);
       Choice choice = task.space.default_choice();
@@ -33,7 +33,7 @@ class MatchLogTest : public testing::Test {
       plan.choices[task.key] = choice;
       trial.loops = std::get<Point>(task.examine(choice)).loops;
     }
-    write_decisions(plan, grouped, verdict);
+    write_decisions(plan, grouped, target, verdict);
     trial.key.kernel = layers.back().key();
     trial.choice = plan.choices.at(trial.key.kernel);
   }
@@ -73,6 +73,15 @@ TEST_F(MatchLogTest, AppliesAScheduleWhoseLoopsHaveChangedOrThatLacksANewKnob) {
 TEST_F(MatchLogTest, DropsTheLayoutsOfAStaleVerdict) {
   verdict.choices.at(trial.key.kernel).knobs["unroll"] = 99;
   EXPECT_THAT(notes(), AllOf(HasSubstr("the verdict is stale"), Not(HasSubstr("change layout"))));
+}
+
+TEST_F(MatchLogTest, RegroupsASectionAndDropsOneThatTheModelLacks) {
+  const Section section = find_sections(grouped.blocks.front(), target).at(0);
+  verdict.layouts.clear();
+  verdict.grouping[section.key] = {section_implementation, {{"chain.1", 1}}};
+  EXPECT_THAT(notes(), AllOf(HasSubstr("of 5 kernels"), HasSubstr("1 part(s) of the graph"), Not(HasSubstr("stale"))));
+  verdict.grouping = {{"section of another model", {section_implementation, {{"chain.1", 1}}}}};
+  EXPECT_THAT(notes(), AllOf(HasSubstr("of 6 kernels"), HasSubstr("the verdict is stale")));
 }
 
 TEST_F(MatchLogTest, DropsAVerdictsScheduleThatEverAnsweredWrongly) {

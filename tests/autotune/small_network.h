@@ -40,7 +40,7 @@ inline Snippet one_convolution(const std::string& suffix = "", uint32_t seed = 1
 }
 
 inline std::vector<Layer> layers_of(const Snippet& snippet, const Target& target) {
-  return layers_with({}, group_model(snippet.graph(), target), target).fixed;
+  return kiln::layers_of(group_model(snippet.graph(), target), target).fixed;
 }
 
 }  // namespace kiln::test

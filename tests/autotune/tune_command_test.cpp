@@ -14,7 +14,7 @@
 #include <set>
 
 #include "autotune/log/log.h"
-#include "autotune/search/task.h"
+#include "graph/sections.h"
 #include "runtime/opencl/devices.h"
 #include "tests/autotune/small_network.h"
 #include "tests/autotune/workers.h"
@@ -64,6 +64,13 @@ class TuneCommandTest : public testing::Test {
     return all;
   }
 
+  /// Without those of the copies into and out of channels-last.
+  [[nodiscard]] std::vector<Record> trials_of_primitives() const {
+    std::vector<Record> trials = records(Record::Kind::trial);
+    std::erase_if(trials, [](const Record& trial) { return trial.choice.implementation == generic_implementation; });
+    return trials;
+  }
+
   void rewrite_log(const std::function<void(Record&)>& change) const {
     std::vector<Record> all = read_log(log()).records;
     std::filesystem::remove(log());
@@ -80,10 +87,10 @@ class TuneCommandTest : public testing::Test {
       EXPECT_TRUE(seen.emplace(trial.key, trial.choice).second) << describe(trial.choice);
   }
 
-  /// Starts a long search, and sends it a signal once it has logged some trials.
+  /// Starts a long search, and sends it a signal once it has logged some trials of a convolution.
   [[nodiscard]] std::string signal_a_search(const std::string& signal) const {
-    return shell(fmt::format(R"(touch log.jsonl; lines=$(($(wc -l <log.jsonl) + 3)); {} & search=$!
-        while [ $(wc -l <log.jsonl) -lt $lines ] && kill -0 $search; do sleep 0.02; done
+    return shell(fmt::format(R"(touch log.jsonl; lines=$(($(grep -c '"rows"' log.jsonl) + 3)); {} & search=$!
+        while [ $(grep -c '"rows"' log.jsonl) -lt $lines ] && kill -0 $search; do sleep 0.02; done
         kill -{} $search; wait $search)",
                              tuning, signal));
   }
@@ -103,10 +110,9 @@ TEST_F(TuneCommandTest, TunesTimesTheWholeModelAndCompilesWhatItKept) {
   ASSERT_THAT(compile(), says("1 of 1 kernels were searched"));
 
   // The verdict decides, whatever the trials say, and `kiln log best` keeps it.
-  const Choice slowest = std::ranges::max(records(Record::Kind::trial), {}, &Record::ms).choice;
-  rewrite_log([&](Record& record) {
-    for (auto& [key, choice] : record.choices) choice = slowest;
-  });
+  const Choice slowest = std::ranges::max(trials_of_primitives(), {}, &Record::ms).choice;
+  const std::string key = trials_of_primitives().front().key.kernel;
+  rewrite_log([&](Record& record) { record.choices = {{key, slowest}}; });
   ASSERT_THAT(shell("kiln log best log.jsonl -o best.jsonl && kiln inspect model.onnx --log best.jsonl --json >plan"),
               ends_with_status(0));
   const nlohmann::json steps = nlohmann::json::parse(std::ifstream(model->folder() / "plan"))["steps"];
@@ -122,9 +128,8 @@ TEST_F(TuneCommandTest, CountsTheKernelsThatLeaveTheirDefaults) {
               AllOf(HasSubstr(fmt::format("\n{} trial(s) in", trials.size())), says("every schedule has been tried")));
   EXPECT_THAT(shell(fmt::format("grep -c '>{}</b>trials' report.html", trials.size())), ends_with_status(0));
   for (const size_t kept : {0, 1}) {
-    rewrite_log([&](Record& record) {
-      for (auto& [key, choice] : record.choices) choice = trials.at(kept).choice;
-    });
+    const Record trial = trials_of_primitives().at(kept);
+    rewrite_log([&](Record& record) { record.choices = {{trial.key.kernel, trial.choice}}; });
     EXPECT_THAT(compile(), says(fmt::format("; {} change schedule", kept)));
   }
 }
@@ -149,12 +154,12 @@ TEST_F(TuneCommandTest, FindsRightTheSchedulesThatRearrangeTheirInputFirst) {
 TEST_F(TuneCommandTest, ResumesAfterBeingKilledOrInterrupted) {
   use(test::one_convolution());
   ASSERT_THAT(signal_a_search("KILL"), ends_with_status(128 + 9));
-  const size_t survivors = records(Record::Kind::trial).size();
+  const size_t survivors = trials_of_primitives().size();
   std::ofstream(log(), std::ios::app) << R"({"kiln_log":1,"ki)";
 
   EXPECT_THAT(signal_a_search("TERM"), AllOf(HasSubstr(fmt::format("the log has {} trial(s)", survivors)),
                                              HasSubstr("unfinished"), says("interrupted")));
-  EXPECT_GT(records(Record::Kind::trial).size(), survivors);
+  EXPECT_GT(trials_of_primitives().size(), survivors);
   expect_no_trial_twice();
   EXPECT_THAT(compile(), says("not timed in the whole model"));
 }
@@ -169,8 +174,9 @@ TEST_F(TuneCommandTest, GoesOnWhenARunnerDies) {
       exec {})",
                                                              fixture::worker());
   EXPECT_THAT(tune("--runner 'sh flaky.sh' --no-graph-tuner"), AllOf(HasSubstr("warning: "), says("whole model:")));
-  EXPECT_EQ(records(Record::Kind::trial).size(),
-            make_task(test::layers_of(pooling(), x86_64_level(2)).at(0)).space.size());
+  const size_t trials = trials_of_primitives().size();
+  ASSERT_THAT(shell("rm log.jsonl && " + tuning + "--no-graph-tuner"), says("every schedule has been tried"));
+  EXPECT_EQ(trials, trials_of_primitives().size());
 }
 
 TEST_F(TuneCommandTest, UsesNoRecordFromAnotherDeviceOrThreadCountOrTarget) {
@@ -231,6 +237,45 @@ TEST_F(TuneCommandTest, MeasuresOtherLayoutsAndTheirReorders) {
   EXPECT_THAT(shell("kiln log show log.jsonl"),
               AllOf(HasSubstr("-> 1x32x2x2 by 16"), HasSubstr("copy: 1x32x2x2 by 16")));
   EXPECT_THAT(compile(), says("2 of 2 kernels"));
+}
+
+TEST_F(TuneCommandTest, TriesLayersAsAChainUnlessToldNotTo) {
+  use({17,
+       "p = MaxPool<kernel_shape=[2,2]>(x)  y = AveragePool<kernel_shape=[2,2]>(p)",
+       {{"x", test::random_floats({1, 8, 8, 3}, 1)}}});
+  const auto is_chained = [](const Record& trial) {
+    return trial.choice == Choice{section_implementation, {{"chain.1", 1}}};
+  };
+  ASSERT_THAT(tune("--threads 1 --no-graph-tuner"), says("whole model:"));
+  EXPECT_EQ(std::ranges::count_if(records(Record::Kind::trial), is_chained), 0);
+  ASSERT_THAT(tune("--threads 1"), says("whole model:"));
+  EXPECT_EQ(std::ranges::count_if(records(Record::Kind::trial), is_chained), 1);
+  EXPECT_THAT(compile("--threads 1"), ends_with_status(0));
+}
+
+TEST_F(TuneCommandTest, TunesRoutinesAndOpenSizesInTheirModel) {
+  model = std::make_unique<test::ModelFile>(17,
+                                            "(float[1,8,5,width] x) => (float y) { p = MaxPool<kernel_shape=[2,2]>(x)  "
+                                            "axis = Constant<value=int64{3}>()  y = CumSum(p, axis) }");
+  const std::string shape = "--shape x:1x8x5x2..40 ";
+  ASSERT_THAT(tune(shape), says("whole model:"));
+  std::map<std::string, std::set<Choice>> tried;
+  for (const Record& trial : records(Record::Kind::trial)) {
+    EXPECT_TRUE(has_time(trial.outcome)) << trial.detail;
+    tried[trial.choice.implementation].insert(trial.choice);
+  }
+  EXPECT_GT(tried["window"].size(), 1);
+  EXPECT_GT(tried["prefix_sum"].size(), 1);
+
+  const auto is_routine = [](const Record& trial) { return trial.choice.implementation == "prefix_sum"; };
+  std::vector<Record> trials = records(Record::Kind::trial);
+  std::erase_if(trials, std::not_fn(is_routine));
+  rewrite_log([&](Record& record) { record.choices = {{trials.back().key.kernel, trials.back().choice}}; });
+  ASSERT_THAT(shell("kiln inspect model.onnx --log log.jsonl --json >plan " + shape), ends_with_status(0));
+  const nlohmann::json steps = nlohmann::json::parse(std::ifstream(model->folder() / "plan"))["steps"];
+  const auto tuned = std::ranges::find_if(steps, [](const nlohmann::json& step) { return step["tuned"] == true; });
+  ASSERT_NE(tuned, steps.end());
+  EXPECT_EQ((*tuned)["knobs"], nlohmann::json(trials.back().choice.knobs));
 }
 
 TEST_F(TuneCommandTest, ShardsTogetherCoverEveryKernelOnce) {

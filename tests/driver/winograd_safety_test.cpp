@@ -63,7 +63,7 @@ void expect_odd_values_to_stay_in_their_windows(const Snippet& model, const std:
   const Target target = find_target(target_name);
   GroupedModel grouped = group_model(model.graph(), target);
   GroupedGraph& piece = grouped.blocks.front();
-  const Layer layer = primitive_layers(piece, target).fixed.front();
+  const Layer layer = layers_of(piece, target).fixed.front();
   for (const auto& [name, candidate] : layer.candidates()) {
     for (Group& group : piece.groups) {
       if (name != "winograd" || primitive_of(piece.graph, group) == nullptr) continue;

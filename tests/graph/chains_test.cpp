@@ -4,8 +4,9 @@
 
 #include <algorithm>
 
-#include "graph/layer.h"
+#include "graph/decisions.h"
 #include "graph/pipeline.h"
+#include "graph/sections.h"
 #include "tests/support/arrays.h"
 #include "tests/support/plan_run.h"
 #include "tests/support/random.h"
@@ -80,6 +81,29 @@ TEST(Chains, TakeTheScalingOfSqueezeAndExcite) {
 TEST(Chains, TakeManyTinyImages) {
   for (const int64_t height : {1, 2, 3})
     EXPECT_THAT(implementations_for(chain_model(block, {30, 4, height, 9})), ElementsAre("lines"));
+}
+
+TEST(Sections, RegroupInEveryWayThatTheirKnobsSay) {
+  const Snippet snippet = chain_model(
+      "a = Conv(x, e, b)  s = Sigmoid(a)  r = Mul(a, s)  f = Conv<group=12, pads=[1,1,1,1]>(r, d, b)  c = Conv(f, p)"
+      "  y = Add(c, x)");
+  // The first chains all three layers by default, and the second none.
+  for (const Target& target : {small_target(), x86_64_level(3)}) {
+    const GroupedModel model = group_model(snippet.graph(), target);
+    const std::vector<Section> sections = find_sections(model.blocks.front(), target);
+    ASSERT_EQ(sections.size(), 1);
+    const auto with = [&](int64_t first, int64_t second, int64_t epilogues) {
+      const Choice choice{section_implementation, {{"chain.1", first}, {"chain.2", second}, {"epilogues", epilogues}}};
+      const GroupedModel regrouped = rearranged(model, {{{sections[0].key, choice}}}, target);
+      return implementations_in(checked(plan_model(regrouped, target), snippet));
+    };
+    EXPECT_THAT(with(1, 1, 1), ElementsAre("lines"));
+    EXPECT_THAT(with(1, 0, 1), ElementsAre("lines", "pointwise"));
+    EXPECT_THAT(with(0, 1, 1), ElementsAre("pointwise", "lines"));
+    EXPECT_THAT(with(0, 0, 1), ElementsAre("pointwise", "depthwise", "pointwise"));
+    EXPECT_THAT(with(0, 0, 0), ElementsAre("pointwise", "generic", "depthwise", "pointwise"));
+    EXPECT_THAT(with(1, 1, 0), ElementsAre("pointwise", "lines"));
+  }
 }
 
 TEST(Chains, KeepTheirMeaningUnderRandomWindowsAndKnobs) {

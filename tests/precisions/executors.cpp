@@ -13,7 +13,6 @@
 #include "driver/inputs/conversion.h"
 #include "driver/module_writer.h"
 #include "driver/targets.h"
-#include "passes/lower.h"
 #include "runtime/model.h"
 #include "runtime/session.h"
 #include "support/ranges.h"
@@ -56,26 +55,6 @@ Executor emulated_on(const std::string& core) {
     for (const auto& [name, value] : inputs) request.inputs.push_back(to_tensor(value));
     return transformed(runner->run(request), to_array);
   };
-}
-
-bool is_feasible(const Layer& layer, const Candidate& candidate, const Choice& choice) {
-  if (std::holds_alternative<Refusal>(candidate.implement(choice.knobs))) return false;
-  return std::ranges::none_of(layer.steps(choice), [](const Step& step) {
-    return std::holds_alternative<Refusal>(lower("kernel", std::get<LaunchStep>(step.action).computation));
-  });
-}
-
-Decisions random_decisions(const GroupedModel& model, const Target& target, Random& random) {
-  Decisions decisions;
-  for (const Layer& layer : layers_with({}, model, target).fixed) {
-    const auto [name, candidate] = random.pick(layer.candidates());
-    Choice choice{std::string(name), candidate.defaults()};
-    for (const Knob& knob : candidate.knobs) {
-      if (random.one_in(2)) choice.knobs[knob.name] = random.pick(knob.choices);
-    }
-    if (is_feasible(layer, candidate, choice)) decisions.choices.emplace(layer.key(), choice);
-  }
-  return decisions;
 }
 
 Target with_gpu(GpuFamily family) {

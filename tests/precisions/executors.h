@@ -28,11 +28,6 @@ constexpr const char* arm_emulator_remedy =
 /// `core` is qemu's name for it.
 Executor emulated_on(const std::string& core);
 
-bool is_feasible(const Layer& layer, const Candidate& candidate, const Choice& choice);
-
-/// A feasible schedule for most layers, with about half of its knobs at random.
-Decisions random_decisions(const GroupedModel& model, const Target& target, Random& random);
-
 Target with_gpu(GpuFamily family);
 
 }  // namespace kiln::test

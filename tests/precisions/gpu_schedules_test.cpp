@@ -17,6 +17,7 @@
 #include "tests/precisions/executors.h"
 #include "tests/precisions/float_network.h"
 #include "tests/precisions/quantized_model.h"
+#include "tests/support/random_decisions.h"
 
 namespace kiln::test {
 namespace {
@@ -27,7 +28,7 @@ using testing::Not;
 /// The layers that offer an implementation or a knob of this name take it, with their other knobs at random.
 Decisions decisions_with(const std::string& wanted, const GroupedModel& model, const Target& target, Random& random) {
   Decisions decisions;
-  for (const Layer& layer : layers_with({}, model, target).fixed) {
+  for (const Layer& layer : layers_of(model, target).fixed) {
     for (const auto& [name, candidate] : layer.candidates()) {
       if (name != wanted && !candidate.defaults().contains(wanted)) continue;
       Choice choice{std::string(name)};

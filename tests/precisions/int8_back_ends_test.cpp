@@ -19,6 +19,7 @@
 #include "tests/precisions/executors.h"
 #include "tests/precisions/quantized_model.h"
 #include "tests/support/missing_tool.h"
+#include "tests/support/random_decisions.h"
 
 namespace kiln::test {
 namespace {
@@ -31,7 +32,8 @@ void expect_exact_answers(const TestModel& test, const Target& target, const Exe
   for (const Node& node : model.blocks.front().graph.nodes)
     EXPECT_TRUE(!node.primitive || node.value.type().is_integer()) << describe(node.origins.back());
   Random random(seed);
-  if (seed % 2 == 1) apply_decisions(random_decisions(model, target, random), model, target);
+  if (seed % 2 == 1)
+    apply_decisions({.choices = random_schedules(layers_of(model, target).fixed, random)}, model, target);
 
   const std::vector<Array> expected = snippet.outputs(test.outputs);
   const std::vector<Array> actual = execute(std::move(model), options, snippet.inputs, expected);

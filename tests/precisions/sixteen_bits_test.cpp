@@ -26,6 +26,7 @@
 #include "tests/precisions/float_network.h"
 #include "tests/support/missing_tool.h"
 #include "tests/support/plan_run.h"
+#include "tests/support/random_decisions.h"
 
 namespace kiln::test {
 namespace {
@@ -52,7 +53,8 @@ struct Machine {
     const CompileOptions options = options_for(snippet, std::move(kept));
     GroupedModel model = read_model(snippet.file(outputs).path(), options);
     Random random(seed);
-    if (seed % 2 == 1) apply_decisions(random_decisions(model, target, random), model, target);
+    if (seed % 2 == 1)
+      apply_decisions({.choices = random_schedules(layers_of(model, target).fixed, random)}, model, target);
     const std::vector<Array> expected = snippet.outputs(outputs);
     const std::vector<Array> actual = execute(std::move(model), options, snippet.inputs, expected);
     for (size_t i = 0; i < expected.size(); ++i)

@@ -46,7 +46,8 @@ class Argsort : public BackEndTest {
     if (GetParam() == BackEnd::evaluator) return evaluate(order, memory);
 
     const Tensor result = placeholder_for(order);
-    for (const Kernel& work_group : order.routine().build(target(), order.routine().operands, result)) {
+    Knobs defaults;
+    for (const Kernel& work_group : order.routine().build(target(), order.routine().operands, result, defaults)) {
       Computation computation{.output = order, .routine_kernel = work_group};
       std::vector<Array> arguments;
       for (const Tensor& tensor : work_group.parameters) {

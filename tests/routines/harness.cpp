@@ -17,6 +17,7 @@
 #include "support/error.h"
 #include "tests/gpu/harness/device.h"
 #include "tests/support/plan_run.h"
+#include "tests/support/random_decisions.h"
 
 namespace kiln::test {
 namespace {
@@ -75,12 +76,19 @@ std::vector<Array> run_session(runtime::Session& session, const Graph& graph, co
 
 Runner runner_for(BackEnd back_end, const ModelFile& file, const Graph& graph, const CompileOptions& options) {
   if (back_end == BackEnd::evaluator) return std::bind_front(evaluate_graph, graph);
+  GroupedModel model = back_end == BackEnd::interpreter ? group_model(graph, options.target, options.graph)
+                                                        : read_model(file.path(), options);
+  if (back_end == BackEnd::interpreter || back_end == BackEnd::threads) {
+    Random random(seeds(1)[0] + graph.nodes.size());
+    apply_decisions({.choices = random_schedules(layers_of(model, options.target).others, random)}, model,
+                    options.target);
+  }
   if (back_end == BackEnd::interpreter) {
-    Plan plan = make_plan(graph, options.target, options.graph);
+    Plan plan = plan_model(std::move(model), options.target);
     merge_launches(plan);
     return std::bind_front(run_steps, std::move(plan));
   }
-  const std::vector<std::byte> bytes = module_bytes(compile(file.path(), options).contents);
+  const std::vector<std::byte> bytes = module_bytes(compile(std::move(model), options).contents);
   const auto session = std::make_shared<runtime::Session>(runtime::Model::load_from_memory(bytes.data(), bytes.size()),
                                                           back_end == BackEnd::threads ? 2 : 1);
   return [=](const std::vector<Array>& inputs) { return run_session(*session, graph, inputs); };

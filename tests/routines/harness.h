@@ -25,6 +25,7 @@
 
 namespace kiln::test {
 
+/// `interpreter` and `threads` set about half of the knobs at random.
 enum class BackEnd : uint8_t {
   evaluator,    ///< The graph as imported, which interprets the routines' CPU forms with every access checked.
   interpreter,  ///< The steps for a GPU of four lanes, so that short inputs reach every level. Races are caught.

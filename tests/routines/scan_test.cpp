@@ -90,7 +90,9 @@ TEST_P(PrefixSum, LeavesAnInfinityOutOfItsOwnExclusiveSum) {
 
 TEST(PrefixSumKernels, TakeALevelMoreOnlyForLongerLines) {
   const auto count = [](const Target& target, int64_t length) {
-    return prefix_sum_kernels(target, placeholder("x", float32, {length}), placeholder("y", float32, {length}), {})
+    Knobs defaults;
+    return prefix_sum_kernels(target, placeholder("x", float32, {length}), placeholder("y", float32, {length}), {},
+                              defaults)
         .size();
   };
   const Target gpu{.gpu = typical_gpu(GpuFamily::opencl)};
@@ -103,7 +105,8 @@ TEST(PrefixSumKernels, TakeALevelMoreOnlyForLongerLines) {
 TEST(PrefixSumKernels, ShareLinesOfUnboundedNumberAmongFewTasks) {
   const Expr count = run_time_extent("count", int64_t{1} << 30);
   const Tensor x = placeholder("x", float32, {count, 2});
-  EXPECT_LE(prefix_sum_kernels({}, x, placeholder_for(x), {.axis = 1}).at(0).tasks, 1024);
+  Knobs defaults;
+  EXPECT_LE(prefix_sum_kernels({}, x, placeholder_for(x), {.axis = 1}, defaults).at(0).tasks, 1024);
   for (const int64_t lines : lengths_around({1024}, 2'500)) {
     const Array values = counting({lines, 2});
     const Arrays known = {{x, values}, {count.tensor(), Array::of_integers({}, {lines})}};

@@ -128,6 +128,21 @@ TEST_P(Suppression, TakesLongClassesWithNoLimit) {
   check_lengths({1, 1, longest()}, {.overlap = 0.125F, .least_score = -20}, 2, {});
 }
 
+TEST_P(Suppression, FindsBoxesThatAreWiderOrFartherThanTheBestOnes) {
+  constexpr int64_t count = 600;
+  Candidates frame = sample({1, 1, count}, 4);
+  for (int64_t i = 0; i < count; ++i) {
+    const std::span<float> box = frame.boxes.as<float>().subspan(4 * i, 4);
+    const bool is_late = i >= 200;
+    for (const int64_t side : {1, 3}) box[side] += static_cast<float>(20 * (is_late ? i % 31 - 10 : i % 10));
+    if (is_late && i % 7 == 0) box[3] += 150;
+    frame.scores.as<float>()[i] = static_cast<float>(-i);
+  }
+  const Settings settings{.overlap = 0.015625F};
+  const Runner run = compile({17, node(settings), {{"b", frame.boxes}, {"s", frame.scores}}, values_of(settings)});
+  EXPECT_TRUE(is_close(run({frame.boxes, frame.scores})[0], expected_selection(frame, settings)));
+}
+
 TEST_P(Suppression, TakesItsSettingsAtRunTime) {
   const Candidates frame = sample({1, 2, 100}, 5);
   NamedArrays inputs = values_of({.least_score = 0});

@@ -55,7 +55,8 @@ inline Kernel halvings_kernel(const Target& target, int64_t threads) {
   const Tensor rows = placeholder("rows", int64, {3, 7});
   const Tensor routine = halvings(rows, threads);
   const Tensor result = placeholder_for(routine);
-  const Kernel work_group = routine.routine().build(target, routine.routine().operands, result).front();
+  Knobs defaults;
+  const Kernel work_group = routine.routine().build(target, routine.routine().operands, result, defaults).front();
   Computation computation{.output = routine, .routine_kernel = work_group};
   for (const Tensor& tensor : {rows, result, work_group.parameters[0]}) {
     computation.parameters.push_back(computation.bindings.emplace(tensor, dense_binding(tensor)).first->second.buffer);

@@ -451,7 +451,9 @@ void add_tune(CLI::App& program, TuneArguments& arguments) {
       ->take_all();
   add_value(command, "--timeout", "TIME", "When a candidate has hung (default: 10s, or 30s on a GPU)",
             [&](const std::string& text) { options.timeout_seconds = parse_duration("--timeout", text); });
-  command.add_flag_callback("--no-graph-tuner", [&] { options.tunes_layouts = false; }, "Keep the default layouts");
+  command.add_flag_callback(
+      "--no-graph-tuner", [&] { options.tunes_graph = false; },
+      "Keep the default placement, chains, fusion and layouts");
   add_value(command, "--report", "FILE", "Write an HTML page about the search",
             [&](const std::string& text) { arguments.report = text; });
   add_device_option(command, arguments.model.device);

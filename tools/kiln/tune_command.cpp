@@ -60,7 +60,7 @@ void print_trials(const autotune::TuneResult& result) {
                            static_cast<double>(report.trials) / report.seconds);
   int64_t unlisted = report.trials;
   for (const autotune::TuningReport::Kernel& kernel : report.kernels) unlisted -= std::ssize(kernel.trials);
-  if (unlisted > 0) std::cout << fmt::format("; {} were for layouts that were not kept", unlisted);
+  if (unlisted > 0) std::cout << fmt::format("; {} were for sections, and for layouts that were not kept", unlisted);
   std::cout << '\n';
   if (result.end == autotune::SearchEnd::exhausted) std::cout << "stopped early: every schedule has been tried\n";
   if (result.end == autotune::SearchEnd::settled) std::cout << "stopped early: more trials are unlikely to gain 1%\n";
@@ -69,16 +69,17 @@ void print_trials(const autotune::TuneResult& result) {
 void print_verdict(const autotune::Verdict& verdict, const autotune::TuningReport& report) {
   const auto changed = std::ranges::count(report.kernels, false, &autotune::TuningReport::Kernel::is_default);
   const std::string noise = fmt::format("±{:.1f}%", 100 * verdict.noise);
-  if (changed == 0 && verdict.decisions.layouts.empty()) {
+  if (changed == 0 && verdict.decisions.grouping.empty() && verdict.decisions.layouts.empty()) {
     std::cout << fmt::format("whole model: {:.4g} ms; nothing was clearly faster{}, so the defaults stay\n", verdict.ms,
                              verdict.noise > 0 ? " (the noise was " + noise + ")" : "");
     return;
   }
   std::cout << fmt::format(
-      "whole model: {:.4g} ms untuned, {:.4g} ms tuned ({:.3f}x {}); {} of {} kernels change schedule, and {} layer(s) "
+      "whole model: {:.4g} ms untuned, {:.4g} ms tuned ({:.3f}x {}); {} of {} kernels change schedule, {} part(s) of "
+      "the graph are regrouped, and {} layer(s) "
       "change layout\n",
       verdict.default_ms, verdict.ms, verdict.default_ms / verdict.ms, noise, changed, report.kernels.size(),
-      verdict.decisions.layouts.size());
+      verdict.decisions.grouping.size(), verdict.decisions.layouts.size());
 }
 
 void print_outcome(const autotune::TuneResult& result, const TuneArguments& arguments) {

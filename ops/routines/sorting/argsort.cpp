@@ -12,19 +12,25 @@ namespace kiln {
 namespace {
 
 /// On a CPU, a block and its spare copy stay in L2, and the searches that start a merge are a small part of it.
-int64_t block_size(const Target& target) {
+int64_t usual_block(const Target& target) {
   constexpr int64_t cpu_block = 8192;
   if (!target.gpu) return cpu_block;
   const auto fitting = std::bit_floor(static_cast<uint64_t>(KeyList::local_capacity(*target.gpu)));
   return std::min(work_group_size(target) * keys_per_thread, static_cast<int64_t>(fitting));
 }
 
+int64_t block_size(const Target& target, int64_t capacity, Knobs& knobs) {
+  const int64_t usual = usual_block(target);
+  return knobs.ask("sort_block", doublings_below(std::min(usual, capacity), std::max(usual / 8, keys_per_thread)),
+                   usual);
+}
+
 class Sorter {
  public:
-  Sorter(const Target& target, const SegmentedSort& sort)
+  Sorter(const Target& target, const SegmentedSort& sort, Knobs& knobs)
       : target_(target),
         sort_(sort),
-        block_(block_size(target)),
+        block_(block_size(target, sort.length.range().max, knobs)),
         capacity_(sort.length.range().max),
         ordering_(sort.values, capacity_, sort.direction),
         runs_{placeholder("runs", int64, {sort.length}), placeholder("spare_runs", int64, {sort.length})} {}
@@ -140,25 +146,27 @@ class Sorter {
 
 }  // namespace
 
-std::vector<Kernel> sorting_kernels(const Target& target, const SegmentedSort& sort) {
-  return Sorter(target, sort).kernels();
+std::vector<Kernel> sorting_kernels(const Target& target, const SegmentedSort& sort, Knobs& knobs) {
+  return Sorter(target, sort, knobs).kernels();
 }
 
 Tensor argsort(const Tensor& values, const Tensor& offsets, Direction direction) {
   if (values.element_capacity() == 0) return compute(values.shape(), [](const Index&) { return Expr(0); });
   const auto build = [](Direction order, const Target& target, const std::vector<Tensor>& operands,
-                        const Tensor& result) {
+                        const Tensor& result, Knobs& knobs) {
     const auto offset = [&](const Expr& segment) { return operands[1][{segment}]; };
     const auto write = [&](WorkGroup& group, const Expr& segment, const Expr& place, const Expr& position) {
       group.store(result, {clamp(offset(segment), 0, result.capacity(0)) + place}, position);
     };
-    return sorting_kernels(target, {.values = [&](const Expr& i) { return operands[0][{i}]; },
-                                    .length = result.extent(0),
-                                    .offset = offset,
-                                    .segments = operands[1].extent(0) - 1,
-                                    .longest = result.capacity(0),
-                                    .direction = order,
-                                    .write = write});
+    return sorting_kernels(target,
+                           {.values = [&](const Expr& i) { return operands[0][{i}]; },
+                            .length = result.extent(0),
+                            .offset = offset,
+                            .segments = operands[1].extent(0) - 1,
+                            .longest = result.capacity(0),
+                            .direction = order,
+                            .write = write},
+                           knobs);
   };
   return make_routine(placeholder("order", int64, values.shape(), {0, values.capacity(0) - 1}),
                       {"argsort", {values, offsets}, {direction, build}});

@@ -31,6 +31,6 @@ struct SegmentedSort {
 /// The vector is cut into equal blocks, whatever the segments are, and every kernel has a work-group for each. The
 /// first sorts the blocks. Each of the others merges runs of twice as many blocks as the last, in the segments that
 /// still have more than one run.
-std::vector<Kernel> sorting_kernels(const Target& target, const SegmentedSort& sort);
+std::vector<Kernel> sorting_kernels(const Target& target, const SegmentedSort& sort, Knobs& knobs);
 
 }  // namespace kiln

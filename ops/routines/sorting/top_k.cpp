@@ -17,6 +17,7 @@ namespace {
 constexpr int64_t short_row = 16384;
 /// A work-group's part of a longer row is at least this long.
 constexpr int64_t shortest_part = 4096;
+constexpr int64_t most_tuned_parts = 64;
 
 class TopK {
  public:
@@ -30,16 +31,19 @@ class TopK {
         length_(x_.extent(axis)),
         wanted_(result_.extent(axis)) {}
 
-  [[nodiscard]] std::vector<Kernel> kernels() const {
+  [[nodiscard]] std::vector<Kernel> kernels(Knobs& knobs) const {
     const int64_t capacity = length_.range().max;
     const bool rows_fill_cpu = !target_.gpu && rows_.range().max >= target_.threads();
-    if (capacity <= short_row || rows_fill_cpu) return {select_from_rows()};
+    const bool suits_one = capacity <= short_row || rows_fill_cpu;
     // A CPU can wait and see how many are wanted. A GPU's work-group would be slow if that turned out to be most of a
     // row.
     const bool wants_most = target_.gpu ? wanted_.range().max > shortest_part : 2 * wanted_.range().min > capacity;
-    if (wants_most) return sort_rows();
-    const int64_t work_groups = target_.gpu ? 8 * target_.gpu->compute_units : 1;
-    const int64_t part = std::max(shortest_part, ceil_divide(capacity, ceil_divide(work_groups, rows_.range().max)));
+    const int64_t work_groups = target_.gpu && !suits_one && !wants_most ? 8 * target_.gpu->compute_units : 1;
+    const int64_t usual = std::max(shortest_part, ceil_divide(capacity, ceil_divide(work_groups, rows_.range().max)));
+    // A part's list has room for all that may be wanted.
+    const int64_t least = std::max({shortest_part / 4, capacity / most_tuned_parts, wanted_.range().max});
+    const int64_t part = knobs.ask("part", doublings_below(2 * capacity, least), usual);
+    if (knobs.ask_whether("sorts", !suits_one && wants_most)) return sort_rows(knobs);
     return part < capacity ? select_from_parts(part) : std::vector{select_from_rows()};
   }
 
@@ -109,7 +113,7 @@ class TopK {
     return std::move(group).finish();
   }
 
-  [[nodiscard]] std::vector<Kernel> sort_rows() const {
+  [[nodiscard]] std::vector<Kernel> sort_rows(Knobs& knobs) const {
     const auto write = [&](WorkGroup& group, const Expr& row, const Expr& place, const Expr& position) {
       group.when(place < wanted_, [&] { group.store(result_, index(row, place), position); });
     };
@@ -117,13 +121,15 @@ class TopK {
       const Index place = unflatten(i, {rows_, length_});
       return x_[index(place[0], place[1])];
     };
-    return sorting_kernels(target_, {.values = values,
-                                     .length = rows_ * length_,
-                                     .offset = [&](const Expr& row) { return row * length_; },
-                                     .segments = rows_,
-                                     .longest = length_.range().max,
-                                     .direction = direction_,
-                                     .write = write});
+    return sorting_kernels(target_,
+                           {.values = values,
+                            .length = rows_ * length_,
+                            .offset = [&](const Expr& row) { return row * length_; },
+                            .segments = rows_,
+                            .longest = length_.range().max,
+                            .direction = direction_,
+                            .write = write},
+                           knobs);
   }
 
   const Target& target_;
@@ -159,8 +165,8 @@ Tensor first_positions(const Tensor& x, size_t axis, const Expr& count, Directio
   }
   if (count.is(1)) return first_position(x, axis, direction);
   const auto build = [](const auto& settings, const Target& target, const std::vector<Tensor>& operands,
-                        const Tensor& result) {
-    return TopK(target, operands[0], settings.first, settings.second, result).kernels();
+                        const Tensor& result, Knobs& knobs) {
+    return TopK(target, operands[0], settings.first, settings.second, result).kernels(knobs);
   };
   return make_routine(like, {"top_k", {x}, {std::pair(axis, direction), build}});
 }

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "ir/knobs.h"
 #include "ir/work_group.h"
 #include "ops/routines/suppression/suppression.h"
 

@@ -11,7 +11,7 @@ namespace {
 using Positions = std::function<Expr(const Expr&)>;
 
 Expr place_of(const Expr& slot, int64_t field) {
-  return (slot / KeptBoxes::batch_class * Box::fields + field) * KeptBoxes::batch_class + slot % KeptBoxes::batch_class;
+  return (slot / KeptBoxes::group_size * Box::fields + field) * KeptBoxes::group_size + slot % KeptBoxes::group_size;
 }
 
 /// Most pairs are apart, and a branch spares a GPU's thread their division.
@@ -23,35 +23,6 @@ void when_overlapping(WorkGroup& group, const Box& a, const Box& b, const Expr& 
 void keep(WorkGroup& group, const Greedy& greedy, const Expr& slot, const Expr& position, const Box& box) {
   greedy.kept.store(group, slot, box);
   greedy.record(slot, position);
-}
-
-/// One candidate at a time, against a group of kept boxes at a time.
-void keep_alone(WorkGroup& group, const Greedy& greedy, const Expr& count, const Positions& position) {
-  constexpr int64_t batch_class = KeptBoxes::batch_class;
-  const Variable next = group.variable("next", 0, {0, count.range().max});
-  group.repeat_while(next < count && greedy.count < greedy.limit, [&] {
-    const Box box = fetch(group, greedy.box(position(next)));
-    const Variable hits = group.variable("hits", 0);
-    const Variable tested = group.variable("tested", 0, {0, ceil_divide(greedy.limit.range().max, batch_class)});
-    group.repeat_while(tested * batch_class < greedy.count && equal(hits, 0), [&] {
-      group.assign(hits, group.test_bits(batch_class, [&](const Expr& i) {
-        return overlap_exceeds(greedy.kept[tested * batch_class + i], box, greedy.threshold);
-      }));
-      group.assign(tested, tested + 1);
-    });
-    group.when(equal(hits, 0), [&] {
-      // A new group starts out as copies of its first box, so that no test needs a mask.
-      group.when(equal(greedy.count % batch_class, 0), [&] {
-        const auto fill = [&](const Expr& i) {
-          greedy.kept.store(group, greedy.count / batch_class * batch_class + i, box);
-        };
-        group.repeat("i", 0, batch_class, fill, LoopKind::vectorized);
-      });
-      keep(group, greedy, greedy.count, position(next), box);
-      group.assign(greedy.count, greedy.count + 1);
-    });
-    group.assign(next, next + 1);
-  });
 }
 
 /// Settles as many candidates at once as a word has bits. Each gets a word that says which of the earlier ones would
@@ -158,7 +129,6 @@ void KeptBoxes::test(WorkGroup& group, const Box& box, const Expr& threshold, co
 }
 
 void keep_greedily(WorkGroup& group, const Greedy& greedy, const Expr& count, const Positions& position) {
-  if (group.threads() == 1) return keep_alone(group, greedy, count, position);
   const Batch batch(group, greedy);
   const Variable next = group.variable("next", 0, {0, count.range().max + batch.width()});
   group.repeat_while(next < count && greedy.count < greedy.limit, [&] {

@@ -11,11 +11,11 @@
 
 namespace kiln {
 
-/// Boxes in the order in which they were kept. Each field of a group of them is a vector.
+/// The boxes that were kept. Each field of a group of them is a vector.
 class KeptBoxes {
  public:
-  static constexpr int64_t batch_class = 16;
-  static int64_t elements_for(int64_t boxes) { return round_up(boxes, batch_class) * Box::fields; }
+  static constexpr int64_t group_size = 16;
+  static int64_t elements_for(int64_t boxes) { return round_up(boxes, group_size) * Box::fields; }
 
   explicit KeptBoxes(Workspace memory) : memory_(std::move(memory)) {}
   /// Memory for `most` boxes in each of some classes, and one class's share of it.
@@ -49,7 +49,7 @@ struct Greedy {
 };
 
 /// Goes through `count` candidates, whose positions are given best first, and keeps each that no kept box suppresses.
-/// Call it from uniform code.
+/// Call it from uniform code. A CPU has `BinnedBoxes` instead.
 void keep_greedily(WorkGroup& group, const Greedy& greedy, const Expr& count,
                    const std::function<Expr(const Expr&)>& position);
 

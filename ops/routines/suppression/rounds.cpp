@@ -10,22 +10,27 @@
 namespace kiln {
 namespace {
 
+int64_t count_rounds(int64_t most_slices, Knobs& knobs) {
+  return knobs.ask("rounds", doublings_below(std::min<int64_t>(most_slices, 64), 2),
+                   std::clamp<int64_t>(most_slices, 2, 16));
+}
+
 class Rounds {
  public:
-  Rounds(const Target& target, const Suppression& suppression, const ClassResults& results)
+  Rounds(const Target& target, const Suppression& suppression, const ClassResults& results, Knobs& knobs)
       : target_(target),
         all_(suppression),
         results_(results),
         classes_(class_count(suppression)),
         boxes_(suppression.scores.extent(2)),
-        rounds_(std::clamp<int64_t>(boxes_.range().max / shortest_slice, 2, most_rounds)),
+        rounds_(count_rounds(boxes_.range().max / shortest_slice, knobs)),
         slice_(max(ceil_divide(boxes_, rounds_), shortest_slice)),
         order_(placeholder("order", int64, {classes_, boxes_}, {struck, boxes_.range().max - 1})),
         kept_(KeptBoxes::temporary(classes_, suppression.limit.range().max)),
         progress_(placeholder("progress", int64, {classes_, 3}, {0, boxes_.range().max})) {}
 
-  [[nodiscard]] std::vector<Kernel> kernels() const {
-    std::vector<Kernel> all = sort();
+  [[nodiscard]] std::vector<Kernel> kernels(Knobs& knobs) const {
+    std::vector<Kernel> all = sort(knobs);
     all.push_back(take_slice(true));
     // The rounds read their progress from memory, so that they are the same two kernels.
     const std::vector<Kernel> round = {strike(), take_slice(false)};
@@ -34,8 +39,6 @@ class Rounds {
   }
 
  private:
-  static constexpr int64_t shortest_slice = 256;  ///< One work-group tests a slice's pairs, so short is cheap.
-  static constexpr int64_t most_rounds = 16;
   static constexpr int64_t struck = -1;  ///< In the order, in place of a box that is out.
   /// The columns of `progress_`: how many candidates are settled, and how many boxes kept before and after the last
   /// slice.
@@ -47,7 +50,7 @@ class Rounds {
     return KeptBoxes::part_of(kept_, batch_class, all_.limit.range().max);
   }
 
-  [[nodiscard]] std::vector<Kernel> sort() const {
+  [[nodiscard]] std::vector<Kernel> sort(Knobs& knobs) const {
     const auto score = [&](const Expr& i) {
       const Index place = unflatten(i, {classes_, boxes_});
       return ClassView(all_, place[0]).score(place[1]);
@@ -55,13 +58,15 @@ class Rounds {
     const auto write = [&](WorkGroup& group, const Expr& batch_class, const Expr& place, const Expr& box) {
       group.store(order_, {batch_class, place}, select(ClassView(all_, batch_class).is_candidate(box), box, struck));
     };
-    return sorting_kernels(target_, {.values = score,
-                                     .length = classes_ * boxes_,
-                                     .offset = [&](const Expr& batch_class) { return batch_class * boxes_; },
-                                     .segments = classes_,
-                                     .longest = boxes_.range().max,
-                                     .direction = Direction::descending,
-                                     .write = write});
+    return sorting_kernels(target_,
+                           {.values = score,
+                            .length = classes_ * boxes_,
+                            .offset = [&](const Expr& batch_class) { return batch_class * boxes_; },
+                            .segments = classes_,
+                            .longest = boxes_.range().max,
+                            .direction = Direction::descending,
+                            .write = write},
+                           knobs);
   }
 
   [[nodiscard]] Kernel take_slice(bool is_first) const {
@@ -148,8 +153,8 @@ class Rounds {
 }  // namespace
 
 std::vector<Kernel> suppress_in_rounds(const Target& target, const Suppression& suppression,
-                                       const ClassResults& results) {
-  return Rounds(target, suppression, results).kernels();
+                                       const ClassResults& results, Knobs& knobs) {
+  return Rounds(target, suppression, results, knobs).kernels(knobs);
 }
 
 }  // namespace kiln

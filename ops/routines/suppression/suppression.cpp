@@ -14,14 +14,16 @@ namespace {
 
 // The routine's result is the number of kept boxes, followed by an entry for each: class × box capacity + box.
 
-std::vector<Kernel> class_kernels(const Target& target, const Suppression& suppression, const ClassResults& results) {
+std::vector<Kernel> class_kernels(const Target& target, const Suppression& suppression, const ClassResults& results,
+                                  Knobs& knobs) {
   constexpr int64_t many_pairs = int64_t{1} << 24;
   constexpr int64_t few_classes = 16;
   const bool has_long_classes = suppression.scores.capacity(2) > many_pairs / suppression.limit.range().max;
-  if (target.gpu && has_long_classes && class_count(suppression).range().max <= few_classes) {
-    return suppress_in_rounds(target, suppression, results);
-  }
-  return {suppress_lazily(target, suppression, results)};
+  const bool suits_rounds = target.gpu && class_count(suppression).range().max <= few_classes &&
+                            suppression.scores.capacity(2) > shortest_slice;
+  if (suits_rounds && knobs.ask_whether("in_rounds", has_long_classes))
+    return suppress_in_rounds(target, suppression, results, knobs);
+  return {suppress_lazily(target, suppression, results, knobs)};
 }
 
 /// Packs the classes' lists together. A work-group takes a run of classes, and adds up the counts before it for itself.
@@ -52,14 +54,15 @@ Kernel join_classes(const Target& target, const Tensor& counts, const Tensor& li
   return std::move(group).finish();
 }
 
-std::vector<Kernel> kernels(const Target& target, const Suppression& suppression, const Tensor& result) {
+std::vector<Kernel> kernels(const Target& target, const Suppression& suppression, const Tensor& result, Knobs& knobs) {
   const Expr classes = class_count(suppression);
   if (classes.is(1)) {
     return class_kernels(target, suppression,
                          {[&](WorkGroup& group, const Expr&, const Expr& slot, const Expr& box) {
                             group.store(result, {1 + slot}, box);
                           },
-                          [&](WorkGroup& group, const Expr&, const Expr& count) { group.store(result, {0}, count); }});
+                          [&](WorkGroup& group, const Expr&, const Expr& count) { group.store(result, {0}, count); }},
+                         knobs);
   }
   const int64_t boxes = suppression.scores.capacity(2);
   const int64_t most = suppression.limit.range().max;
@@ -70,7 +73,8 @@ std::vector<Kernel> kernels(const Target& target, const Suppression& suppression
                                                const Expr& box) { group.store(lists, {batch_class, slot}, box); },
                                            [&](WorkGroup& group, const Expr& batch_class, const Expr& count) {
                                              group.store(counts, {batch_class}, count);
-                                           }});
+                                           }},
+                                          knobs);
   all.push_back(join_classes(target, counts, lists, boxes, result));
   return all;
 }
@@ -86,10 +90,10 @@ Tensor kept_entries(const Suppression& suppression, int64_t most) {
                                   scalar(suppression.overlap_threshold)};
   if (suppression.score_threshold.defined()) operands.push_back(scalar(suppression.score_threshold));
   const auto build = [](const auto& settings, const Target& target, const std::vector<Tensor>& given,
-                        const Tensor& result) {
+                        const Tensor& result, Knobs& knobs) {
     const Expr limit = clamp(given[2][{}], 0, settings.second);
     const Expr least_score = given.size() > 4 ? given[4][{}] : Expr();
-    return kernels(target, {given[0], given[1], settings.first, limit, given[3][{}], least_score}, result);
+    return kernels(target, {given[0], given[1], settings.first, limit, given[3][{}], least_score}, result, knobs);
   };
   const int64_t capacity = scores.capacity(0) * scores.capacity(1) * most;
   return make_routine(placeholder("kept", int64, {1 + capacity}, {0, scores.element_capacity()}),
