@@ -44,7 +44,7 @@ double expected_gain(std::span<const Trial> trials) {
 
 double gain_from_doubling(std::span<const Trial> trials) {
   if (trials.empty() || !std::isfinite(least_ms(trials))) return 0;
-  if (trials.size() < window) return 0.1 * least_ms(trials);
+  if (trials.size() < window / 2) return 0.1 * least_ms(trials);
   return least_ms(trials.first(trials.size() / 2)) - least_ms(trials);
 }
 

@@ -98,10 +98,8 @@ std::optional<Decisions> Judge::earlier_decisions() const {
   if (!latest) return std::nullopt;
   const Decisions& logged = latest->decisions;
   Decisions valid{logged.grouping, logged.layouts};
-  GroupedModel model = timer_.model();
-  if (!regroup(model, logged.grouping, context_.target)) return std::nullopt;
-  change_layouts(model.blocks[main_block(model)], logged.layouts);
-  auto [layers, others] = layers_of(model, context_.target);
+  if (!suits(logged.grouping, timer_.model(), context_.target)) return std::nullopt;
+  auto [layers, others] = layers_of(rearranged(timer_.model(), logged, context_.target), context_.target);
   layers.insert(layers.end(), others.begin(), others.end());
   for (const Layer& layer : layers) {
     const auto choice = logged.choices.find(layer.key());

@@ -18,11 +18,10 @@ constexpr double tolerance_factor = 5;
 
 double Build::ms_of(std::span<const Tensor> results, const Measurement& profile) const {
   double ms = 0;
-  for (size_t step = 0; step < std::min(steps.size(), profile.step_ms.size()); ++step) {
-    for (const Tensor& result : steps[step].results) {
-      if (std::ranges::count(results, result) > 0)
-        ms += profile.step_ms[step] / static_cast<double>(steps[step].results.size());
-    }
+  if (!profile.has_time()) return ms;
+  for (const Tensor& result : results) {
+    for (auto [entry, end] = steps_by_result.equal_range(result); entry != end; ++entry)
+      ms += profile.step_ms[entry->second] / static_cast<double>(steps[entry->second].results);
   }
   return ms;
 }
@@ -60,8 +59,9 @@ Build ModelTimer::build(Decisions decisions) const {
   made.bytes = made.image->size() + contents.arena_bytes + contents.gpu.arena_bytes;
   for (size_t step = 0; step < contents.steps.size(); ++step) {
     const Explanation& explanation = compilation.explanations[step];
-    made.steps.push_back({explanation.results, contents.steps[step].is_gpu_launch(), contents.steps[step].is_transfer(),
-                          explanation.bytes});
+    for (const Tensor& result : explanation.results) made.steps_by_result.emplace(result, step);
+    made.steps.push_back({explanation.results.size(), contents.steps[step].is_gpu_launch(),
+                          contents.steps[step].is_transfer(), explanation.bytes});
   }
   return made;
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "autotune/context.h"
@@ -14,7 +15,7 @@ namespace kiln::autotune {
 
 struct Build {
   struct StepFacts {
-    std::vector<Tensor> results;  ///< See `Explanation`.
+    size_t results = 0;  ///< How many groups it serves.
     bool is_gpu_launch = false;
     bool is_transfer = false;
     int64_t bytes = 0;
@@ -23,6 +24,7 @@ struct Build {
   Decisions decisions;
   Image image;
   std::vector<StepFacts> steps;
+  std::unordered_multimap<Tensor, size_t> steps_by_result;
   uint64_t bytes = 0;  ///< The weights and the arena.
 
   /// What a profile of it gives the kernels that write these values. Kernels that share a launch get equal shares.

@@ -103,14 +103,16 @@ class Tuning {
       if (context_.target.gpu) tune_placement(timer_, context_, after(placement_share));
       tune_sections(timer_, tuner_, context_, after(sections_share));
     }
-    // With open dimensions they are all that there is, so they get at least their share of the model's time.
+    // With open dimensions the other layers are most of the model, and get as much of the budget.
     const Layers layers =
         layers_of(rearranged(timer_.model(), timer_.base().decisions, context_.target), context_.target);
     const Measurement& profile = timer_.base_profile();
     const double others_ms = timer_.base().ms_of(transformed(layers.others, &Layer::result), profile);
     const double fixed_ms = timer_.base().ms_of(transformed(layers.fixed, &Layer::result), profile);
-    const double share = std::max(other_layers_share, others_ms / std::max(others_ms + fixed_ms, 1e-9));
-    others_ = tune_other_layers(layers.others, timer_, tuner_, context_,
+    const double share =
+        fixed_ms > 0 ? std::clamp(others_ms / (others_ms + fixed_ms), other_layers_share, 1 - other_layers_share) : 1;
+    other_layers_ = layers.others;
+    others_ = tune_other_layers(other_layers_, timer_, tuner_, context_,
                                 budget.spent() + share * budget.until(budget.seconds() - seconds_to_judge()));
   }
 
@@ -206,7 +208,8 @@ class Tuning {
     for (const KernelUse& use : verdict ? uses_with(verdict->decisions) : contenders_.front().uses) {
       if (use.kernel->baseline()) add(*use.kernel, use.kernel->layer(), use.results.size(), use.nodes);
     }
-    for (const Part& part : others_) add(*part.task, part.layer.value(), part.uses, part.nodes);
+    for (const Part& part : others_)
+      add(*part.task, *std::ranges::find(other_layers_, part.results.front(), &Layer::result), part.uses, part.nodes);
     const auto is_untimed = [](const KernelUse& use) { return !use.kernel->baseline(); };
     if (const auto missed = std::ranges::count_if(contenders_.front().uses, is_untimed); missed > 0)
       context_.note(fmt::format("{} kernel(s) were never timed; run again to go on", missed));
@@ -218,7 +221,8 @@ class Tuning {
   ModelTimer timer_;
   Judge judge_;
   KernelTuner tuner_;
-  std::vector<Part> others_;
+  std::vector<Layer> other_layers_;
+  std::vector<Part> others_;              ///< Those of them that were searched.
   std::vector<Contender> contenders_{1};  ///< The first has the default layouts.
   TuningReport report_;
   SearchEnd end_ = SearchEnd::deadline;

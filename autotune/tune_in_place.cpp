@@ -18,8 +18,9 @@ constexpr double final_seconds = 1;
 class InPlaceSearch {
  public:
   /// `field` is where the parts' choices go.
-  InPlaceSearch(ModelTimer& timer, KernelTuner& tuner, Context& context, Choices Decisions::* field, bool checks)
-      : timer_(timer), tuner_(tuner), context_(context), field_(field), checks_(checks) {}
+  InPlaceSearch(ModelTimer& timer, KernelTuner& tuner, Context& context, Choices Decisions::* field, bool checks,
+                double deadline)
+      : timer_(timer), tuner_(tuner), context_(context), field_(field), checks_(checks), deadline_(deadline) {}
 
   void add(const std::string& key, std::span<const Tensor> results, const std::vector<Origin>& origins,
            const std::function<Task()>& make) {
@@ -29,11 +30,7 @@ class InPlaceSearch {
     ++found.part.uses;
   }
 
-  std::vector<Part> run(double deadline) && {
-    // The end takes up to two more builds.
-    const auto has_time = [&] {
-      return context_.budget.until(deadline) > 3 * timer_.seconds_for_profile() + final_seconds;
-    };
+  std::vector<Part> run() && {
     if (!has_time()) return {};
     start_parts();
     double gain = 0;
@@ -64,6 +61,11 @@ class InPlaceSearch {
     Measurement base;
     Measurement own;
   };
+
+  /// For a round, and then for the two builds that `keep_what_helps` may make.
+  [[nodiscard]] bool has_time() const {
+    return context_.budget.until(deadline_) > 3 * timer_.seconds_for_profile() + final_seconds;
+  }
 
   void start_parts() {
     for (auto& [key, found] : found_) {
@@ -123,7 +125,7 @@ class InPlaceSearch {
       attempts.front().part->task->give_up();
     } else {
       for (const auto half : {attempts.first(attempts.size() / 2), attempts.subspan(attempts.size() / 2)}) {
-        if (!Budget::is_interrupted()) measure(half);
+        if (has_time()) measure(half);
       }
     }
   }
@@ -148,6 +150,7 @@ class InPlaceSearch {
   Context& context_;
   Choices Decisions::* field_;
   bool checks_;
+  double deadline_;
   std::map<std::string, Candidate> found_;
   std::vector<Part> parts_;
 };
@@ -157,7 +160,7 @@ class InPlaceSearch {
 void tune_sections(ModelTimer& timer, KernelTuner& tuner, Context& context, double deadline) {
   const GroupedModel model = rearranged(timer.model(), timer.base().decisions, context.target);
   // Where the outputs cannot be compared, the verdict checks these layers' results.
-  InPlaceSearch search(timer, tuner, context, &Decisions::grouping, has_comparable_outputs(model));
+  InPlaceSearch search(timer, tuner, context, &Decisions::grouping, has_comparable_outputs(model), deadline);
   for (const GroupedGraph& block : model.blocks) {
     for (const Section& section : find_sections(block, context.target)) {
       std::vector<Tensor> results = {block.graph.nodes[block.groups[section.groups.back()].root()].value};
@@ -166,17 +169,15 @@ void tune_sections(ModelTimer& timer, KernelTuner& tuner, Context& context, doub
       search.add(section.key, results, {}, [&, section] { return make_task(section, block, context.target); });
     }
   }
-  std::move(search).run(deadline);
+  std::move(search).run();
 }
 
 std::vector<Part> tune_other_layers(const std::vector<Layer>& layers, ModelTimer& timer, KernelTuner& tuner,
                                     Context& context, double deadline) {
-  InPlaceSearch search(timer, tuner, context, &Decisions::choices, /*checks=*/true);
+  InPlaceSearch search(timer, tuner, context, &Decisions::choices, /*checks=*/true, deadline);
   for (const Layer& layer : layers)
     search.add(layer.key(), {&layer.result(), 1}, layer.origins(), [&] { return make_task(layer); });
-  std::vector<Part> parts = std::move(search).run(deadline);
-  for (Part& part : parts) part.layer = *std::ranges::find(layers, part.results.front(), &Layer::result);
-  return parts;
+  return std::move(search).run();
 }
 
 }  // namespace kiln::autotune

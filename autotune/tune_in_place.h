@@ -18,7 +18,6 @@ struct Part {
   std::vector<Tensor> results;     ///< All the values that its kernels may write.
   std::vector<std::string> nodes;  ///< The model's names for its uses.
   size_t uses = 0;
-  std::optional<Layer> layer;  ///< Unless it is a section.
 };
 
 /// Decides which layers are chained and which epilogues are fused. What is faster joins the timer's base.

@@ -104,7 +104,8 @@ void tune_placement(ModelTimer& timer, Context& context, double deadline) {
     return measured_costs(block, has_own_first ? builds[1] : timer.base(), profiles[has_own_first ? 2 : 0], builds[0],
                           profiles[1]);
   });
-  if (std::ranges::count(builds, cheapest, &Build::decisions) == 0 &&
+  if (context.budget.until(deadline) > timer.seconds_for_profile() &&
+      std::ranges::count(builds, cheapest, &Build::decisions) == 0 &&
       (has_own_first || cheapest != all_on(Device::gpu, model, context.target))) {
     builds.push_back(timer.build(std::move(cheapest)));
     profiles = timer.race(timer.base(), builds, race);

@@ -1,5 +1,7 @@
 #include "autotune/tuned_kernel.h"
 
+#include <utility>
+
 #include "autotune/trial/trial_modules.h"
 #include "driver/compile.h"
 
@@ -40,20 +42,21 @@ void TunedKernel::measure(std::span<const Proposal> proposals, double deadline) 
     subjects.push_back(&proposals[i]);
   }
   const auto goes_on = [&] { return !is_finished() && context().budget.until(deadline) > 0; };
-  size_t first_suspect = subjects.size();
+  bool is_program_suspect = false;
   context().pool.measure(experiments, [&](size_t index, const std::vector<Measurement>& measurements) {
     // A driver may have failed over another kernel of the same program.
     const Measurement& own = measurements.front();
     if (shares_programs() && proposals.size() > 1 && !own.has_time() && own.outcome != Outcome::spilled) {
-      first_suspect = index;
+      is_program_suspect = true;
       return false;
     }
-    record(*subjects[index], without_drift(measurements));
+    record(*std::exchange(subjects[index], nullptr), without_drift(measurements));
     context().show(task().description);
     return goes_on();
   });
-  for (size_t index = first_suspect; index < subjects.size() && goes_on(); ++index)
-    measure({subjects[index], 1}, deadline);
+  for (const Proposal* left : subjects) {
+    if (is_program_suspect && left != nullptr && goes_on()) measure({left, 1}, deadline);
+  }
 }
 
 /// Much of the time that OpenCL takes to build a trial goes to starting its compiler and to the helper kernels. Several

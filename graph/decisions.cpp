@@ -26,6 +26,22 @@ void place_again(GroupedGraph& block, const Choice& choice) {
   block = std::move(placed);
 }
 
+/// Returns whether every choice was used.
+bool regroup(GroupedModel& model, const Choices& grouping, const Target& target) {
+  if (grouping.empty()) return true;
+  std::set<std::string> used;
+  for (size_t index = 0; index < model.blocks.size(); ++index) {
+    GroupedGraph& block = model.blocks[index];
+    if (const auto choice = block.unplaced ? grouping.find(placement_key(model, index, target)) : grouping.end();
+        choice != grouping.end()) {
+      place_again(block, choice->second);
+      used.insert(choice->first);
+    }
+    for (std::string& key : regroup_sections(block, grouping, target)) used.insert(std::move(key));
+  }
+  return used.size() == grouping.size();
+}
+
 }  // namespace
 
 size_t main_block(const GroupedModel& model) {
@@ -51,19 +67,8 @@ Choice cheapest_placement(const GroupedGraph& block, const PlacementCosts& costs
   return choice;
 }
 
-bool regroup(GroupedModel& model, const Choices& grouping, const Target& target) {
-  if (grouping.empty()) return true;
-  std::set<std::string> used;
-  for (size_t index = 0; index < model.blocks.size(); ++index) {
-    GroupedGraph& block = model.blocks[index];
-    if (const auto choice = block.unplaced ? grouping.find(placement_key(model, index, target)) : grouping.end();
-        choice != grouping.end()) {
-      place_again(block, choice->second);
-      used.insert(choice->first);
-    }
-    for (std::string& key : regroup_sections(block, grouping, target)) used.insert(std::move(key));
-  }
-  return used.size() == grouping.size();
+bool suits(const Choices& grouping, GroupedModel model, const Target& target) {
+  return regroup(model, grouping, target);
 }
 
 GroupedModel rearranged(GroupedModel model, const Decisions& decisions, const Target& target) {

@@ -32,8 +32,8 @@ std::string placement_key(const GroupedModel& model, size_t block, const Target&
 /// The placement that takes least time, given that of each of `block.unplaced`'s groups and of the copies.
 Choice cheapest_placement(const GroupedGraph& block, const PlacementCosts& costs);
 
-/// Returns whether the model has a use for every choice.
-bool regroup(GroupedModel& model, const Choices& grouping, const Target& target);
+/// Whether the model has a use for every choice.
+bool suits(const Choices& grouping, GroupedModel model, const Target& target);
 /// With the grouping and the layouts, but no schedule.
 GroupedModel rearranged(GroupedModel model, const Decisions& decisions, const Target& target);
 

@@ -93,7 +93,7 @@ class SectionFinder {
     for (const size_t group : section.groups) {
       if (!is_fixed_or_open_layer(graph, grouped_.groups[group])) continue;
       for (const size_t primitive : costly_epilogues(graph, grouped_.groups[group]))
-        section.boundaries.push_back({primitive, "epilogues", true});
+        section.boundaries.push_back({primitive, epilogues_knob, true});
     }
     if (section.boundaries.empty()) return;
 

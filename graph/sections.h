@@ -12,6 +12,7 @@ namespace kiln {
 
 /// The implementation in a section's `Choice`.
 constexpr const char* section_implementation = "groups";
+constexpr const char* epilogues_knob = "epilogues";
 
 /// A few neighbouring groups, with a knob for each value among them that may or may not reach memory.
 ///

@@ -128,8 +128,9 @@ class GenericScheduler {
       return count * cost(term, loop, lanes_) + cost(nest_.work, loop, lanes_);
     };
     const auto along_cost = [&](const Expr& loop) {
-      return count * cost(term, loop, lanes_) + 2 * static_cast<double>(std::min(lanes_, iterations(loop))) +
-             arithmetic(nest_.work);
+      const auto width = static_cast<uint64_t>(std::min(lanes_, iterations(loop)));
+      const uint64_t combinations = std::has_single_bit(width) ? std::bit_width(width) : width;
+      return count * cost(term, loop, lanes_) + 2 * static_cast<double>(combinations) + arithmetic(nest_.work);
     };
     if (nest_.loops.empty()) nest_.loops = {stage().fuse({})};
     const Expr across = loop_for_lanes(across_cost);
@@ -164,7 +165,7 @@ class GenericScheduler {
     const int64_t width = std::min(extent, is_long ? lanes_ * independent_vectors : lanes_);
     const auto [partial, total] = factor_reduction(nest_.reduction, position, width);
     const bool folds =
-        width > 1 && std::has_single_bit(static_cast<uint64_t>(width)) && knobs_.ask_whether("folds", is_long);
+        width > 1 && std::has_single_bit(static_cast<uint64_t>(width)) && knobs_.ask_whether("folds", true);
     const std::optional<LaneFold> fold = folds ? std::optional(LaneFold(partial)) : std::nullopt;
     nest_.set_output(replace_inputs(computation_.output, {{nest_.reduction, fold ? fold->total() : total}}));
     if (nest_.loops.empty()) nest_.loops = {stage().fuse({})};

@@ -70,9 +70,12 @@ std::optional<Decisions> migrate_verdict(const Record& verdict, const GroupedMod
   std::vector<Record> judged;
   std::ranges::copy_if(records, std::back_inserter(judged),
                        [&](const Record& each) { return verdict.choices.contains(each.key.kernel); });
-  std::vector<size_t> all_groups(model.blocks[main_block(model)].groups.size());  // Its layouts count all groups.
+  Decisions decisions{grouping_of_version_1(model, target, records)};
+  const GroupedModel regrouped = rearranged(model, decisions, target);
+  std::vector<size_t> all_groups(
+      regrouped.blocks[main_block(regrouped)].groups.size());  // Its layouts count all groups.
   std::iota(all_groups.begin(), all_groups.end(), 0);
-  Decisions decisions{.layouts = layouts_of(verdict, all_groups)};
+  decisions.layouts = layouts_of(verdict, all_groups);
   std::set<std::string> descriptions;
   for (const Layer& layer : layers_of(rearranged(model, decisions, target), target).fixed) {
     const Task task = make_task(layer);
@@ -85,7 +88,52 @@ std::optional<Decisions> migrate_verdict(const Record& verdict, const GroupedMod
   return std::ranges::all_of(judged, is_in_model) ? std::optional(decisions) : std::nullopt;
 }
 
+/// With an implementation, since a chain may have the description of its first layer.
+using Descriptions = std::set<std::pair<std::string, std::string>>;
+
+/// The first choice, counting changes from the default in binary, whose layers all have one of the descriptions.
+std::optional<KnobValues> knobs_giving(const Descriptions& descriptions, const Section& section,
+                                       const GroupedGraph& block, const Target& target) {
+  constexpr size_t most_knobs = 8;
+  const std::vector<Knob> knobs = section.knobs();
+  const auto is_described = [&](const Group& group) {
+    const Layer layer(block.graph, block.storage, group, target);
+    const auto candidates = layer.candidates();
+    return candidates.empty() || std::ranges::any_of(candidates, [&](const auto& candidate) {
+             return descriptions.contains({layer.description(), std::string(candidate.first)});
+           });
+  };
+  for (size_t changes = 0; changes < size_t{1} << std::min(knobs.size(), most_knobs); ++changes) {
+    KnobValues values;
+    for (size_t i = 0; i < std::min(knobs.size(), most_knobs); ++i) {
+      if ((changes >> i & 1) != 0) values[knobs[i].name] = 1 - knobs[i].default_value;
+    }
+    const OrRefusal<std::vector<Group>> made = groups_with(values, section, block, target);
+    const auto* groups = std::get_if<std::vector<Group>>(&made);
+    if (groups != nullptr && !values.contains(epilogues_knob) && std::ranges::all_of(*groups, is_described))
+      return values;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+Choices grouping_of_version_1(const GroupedModel& model, const Target& target, std::span<const Record> records) {
+  Descriptions descriptions;
+  for (const Record& record : records) {
+    if (record.version == 1 && record.target == target.name)
+      descriptions.emplace(record.description, record.choice.implementation);
+  }
+  Choices grouping;
+  if (descriptions.empty()) return grouping;
+  for (const GroupedGraph& block : model.blocks) {
+    for (const Section& section : find_sections(block, target)) {
+      const std::optional<KnobValues> knobs = knobs_giving(descriptions, section, block, target);
+      if (knobs && !knobs->empty()) grouping[section.key] = {section_implementation, *knobs};
+    }
+  }
+  return grouping;
+}
 
 bool may_be_of(const Record& record, const Task& task) {
   if (record.kind == Record::Kind::verdict) return false;

@@ -28,6 +28,10 @@ OrRefusal<Point> validate_choice(const Choice& choice, const Task& task, std::sp
 /// A digest of the keys of the model's layers and of how they are connected, by which a log knows its verdicts.
 std::string model_key(const GroupedModel& model, const Target& target);
 
+/// Version 1 chained layers by another rule, and did not log it. These are the sections that must be regrouped, so that
+/// the model has the kernels that such records describe.
+Choices grouping_of_version_1(const GroupedModel& model, const Target& target, std::span<const Record> records);
+
 struct LoggedVerdict {
   Decisions decisions;  ///< The choices may be stale.
   int64_t time = 0;

@@ -68,10 +68,12 @@ class Matcher {
 
   [[nodiscard]] LogMatch run(const GroupedModel& model) const {
     const std::optional<LoggedVerdict> latest = latest_verdict(model, target_, own_);
-    LoggedVerdict verdict = latest.value_or(LoggedVerdict());
+    const Choices old_grouping = grouping_of_version_1(model, target_, own_);
+    LoggedVerdict verdict = latest.value_or(LoggedVerdict{{old_grouping}});
     Match match = match_kernels(verdict, model);
-    if (match.is_verdict_stale && !verdict.decisions.layouts.empty()) {
+    if (match.is_verdict_stale && (!verdict.decisions.layouts.empty() || verdict.decisions.grouping != old_grouping)) {
       // They won together with the schedules, and may be slower than the defaults without them.
+      verdict.decisions.grouping = old_grouping;
       verdict.decisions.layouts.clear();
       match = match_kernels(verdict, model);
       match.is_verdict_stale = true;
@@ -90,11 +92,10 @@ class Matcher {
     return !options_.device.empty() || !is_for_another_core(record, target_);
   }
 
-  [[nodiscard]] Match match_kernels(const LoggedVerdict& verdict, GroupedModel model) const {
+  [[nodiscard]] Match match_kernels(const LoggedVerdict& verdict, const GroupedModel& model) const {
     Match match{.decisions = {verdict.decisions.grouping, verdict.decisions.layouts}};
-    match.is_verdict_stale = !regroup(model, match.decisions.grouping, target_);
-    change_layouts(model.blocks[main_block(model)], match.decisions.layouts);
-    const Layers layers = layers_of(model, target_);
+    match.is_verdict_stale = !suits(match.decisions.grouping, model, target_);
+    const Layers layers = layers_of(rearranged(model, match.decisions, target_), target_);
     std::set<std::string> keys;
     for (const Layer& layer : layers.fixed) {
       if (keys.insert(layer.key()).second) choose(make_task(layer), verdict, match);
@@ -104,8 +105,20 @@ class Matcher {
       if (verdict.decisions.choices.contains(layer.key()) && keys.insert(layer.key()).second)
         choose(make_task(layer), verdict, match);
     }
+    if (keys.empty() && verdict.time == 0) miss_other_layers(layers.others, keys, match);
     match.kernels = keys.size();
     return match;
+  }
+
+  /// For a model that has nothing else to tune, as one with open dimensions may not.
+  void miss_other_layers(const std::vector<Layer>& layers, std::set<std::string>& keys, Match& match) const {
+    for (const Layer& layer : layers) {
+      const Task task = make_task(layer);
+      if (task.space.size() <= 1 || !keys.insert(task.key).second) continue;
+      const bool has_trials = !records_of(task, own_).empty();
+      match.remarks["not tuned: " + (has_trials ? "the log has no verdict for this model" : why_absent(task))]
+          .push_back(task.description);
+    }
   }
 
   void choose(const Task& task, const LoggedVerdict& verdict, Match& match) const {
@@ -199,7 +212,8 @@ class Matcher {
           fmt::format("the records do not say that they are for this board's {} cores; if they are not, tune again",
                       board_core(target_)));
     }
-    if (match.is_verdict_stale) notes.emplace_back("the verdict is stale, so the layouts are the defaults; tune again");
+    if (match.is_verdict_stale)
+      notes.emplace_back("the verdict is stale, so the grouping and the layouts are the defaults; tune again");
     if (match.newer_records > 0) {
       notes.push_back(
           fmt::format("{} record(s) are newer than the verdict, and wait for a `kiln tune` that runs to its end",

@@ -1,5 +1,9 @@
 #include "autotune/search/task.h"
 
+#include <algorithm>
+#include <map>
+#include <memory>
+
 #include "driver/digest.h"
 #include "ir/printer.h"
 #include "ir/routine.h"
@@ -10,6 +14,18 @@ namespace {
 
 using Candidates = std::vector<std::pair<std::string_view, Candidate>>;
 
+/// Adds those that a schedule asks for only when one of its switches is turned.
+std::vector<Knob> with_hidden_knobs(const Layer& layer, const std::string& implementation, std::vector<Knob> knobs) {
+  for (const Knob& knob : std::vector(knobs)) {
+    if (knob.choices != std::vector<int64_t>{0, 1}) continue;
+    const std::vector<Step> steps = layer.steps(Choice{implementation, {{knob.name, 1 - knob.default_value}}});
+    for (const Knob& other : steps.back().explanation.other_knobs) {
+      if (std::ranges::count(knobs, other.name, &Knob::name) == 0) knobs.push_back(other);
+    }
+  }
+  return knobs;
+}
+
 Space space_of(const Layer& layer, const Candidates& candidates) {
   const Step step = layer.steps(std::nullopt).back();
   const Tensor& output = std::get<LaunchStep>(step.action).computation.output;
@@ -17,7 +33,7 @@ Space space_of(const Layer& layer, const Candidates& candidates) {
   const std::vector<Knob>& other_knobs = step.explanation.other_knobs;
   const bool is_candidate = std::ranges::count(candidates, by_default, &Candidates::value_type::first) > 0;
   Space space;
-  if (!is_candidate) space.algorithms.push_back({by_default, other_knobs});
+  if (!is_candidate) space.algorithms.push_back({by_default, with_hidden_knobs(layer, by_default, other_knobs)});
   for (const auto& [name, candidate] : candidates) {
     std::vector<Knob> knobs = candidate.knobs;
     if (is_candidate) knobs.insert(knobs.end(), other_knobs.begin(), other_knobs.end());
@@ -28,6 +44,7 @@ Space space_of(const Layer& layer, const Candidates& candidates) {
 }
 
 std::vector<Computation> computations_in(std::vector<Step> steps) {
+  std::erase_if(steps, [](const Step& step) { return step.as<LaunchStep>() == nullptr; });
   return transformed(steps, [](Step& step) { return std::move(std::get<LaunchStep>(step.action).computation); });
 }
 

@@ -86,8 +86,8 @@ TEST(Faults, OfOneCandidateSpareThoseInTheSameOpenClProgram) {
   const Layer layer = test::layers_of(snippet, find_target("opencl")).at(0);
   Task task = make_task(layer);
   std::vector<Proposal> proposals(3, {{task.space.default_choice()}});
-  proposals[1].point.choice.knobs.at("step") = 1;
-  proposals[2].point.choice.knobs.at("step") = 2;
+  proposals[1].point.choice.knobs.at("threads") = 8;
+  proposals[2].point.choice.knobs.at("threads") = 16;
   task.computations = [&, sound = task.computations](const Choice& choice) {
     auto computations = std::get<std::vector<Computation>>(sound(choice));
     if (choice == proposals[1].point.choice) sabotage(computations.back(), Outcome::wrong);
@@ -99,8 +99,9 @@ TEST(Faults, OfOneCandidateSpareThoseInTheSameOpenClProgram) {
   Context context(layer.target(), pool, budget, folder.folder() / "log.jsonl");
   context.timeout_seconds = 120;
   TunedKernel(layer, task, 1 << 20, context).measure(proposals, budget.seconds());
-  EXPECT_THAT(transformed(context.log.records, &Record::outcome),
-              testing::ElementsAre(Outcome::ok, Outcome::wrong, Outcome::ok));
+  EXPECT_EQ(context.log.records.size(), proposals.size());
+  for (const Record& record : context.log.records)
+    EXPECT_EQ(has_time(record.outcome), record.choice != proposals[1].point.choice) << describe(record.choice);
 }
 
 TEST(Faults, IncludeARightAnswerWithAStoreJustOutsideIt) {

@@ -81,7 +81,8 @@ TEST_F(MatchLogTest, RegroupsASectionAndDropsOneThatTheModelLacks) {
   verdict.grouping[section.key] = {section_implementation, {{"chain.1", 1}}};
   EXPECT_THAT(notes(), AllOf(HasSubstr("of 5 kernels"), HasSubstr("1 part(s) of the graph"), Not(HasSubstr("stale"))));
   verdict.grouping = {{"section of another model", {section_implementation, {{"chain.1", 1}}}}};
-  EXPECT_THAT(notes(), AllOf(HasSubstr("of 6 kernels"), HasSubstr("the verdict is stale")));
+  EXPECT_THAT(notes(),
+              AllOf(HasSubstr("of 6 kernels"), HasSubstr("the verdict is stale"), Not(HasSubstr("regrouped"))));
 }
 
 TEST_F(MatchLogTest, DropsAVerdictsScheduleThatEverAnsweredWrongly) {
@@ -101,6 +102,41 @@ TEST_F(MatchLogTest, SaysSoIfTheRecordsNameNoBoard) {
   target.tune_cpu = "tremont";
   EXPECT_THAT(notes(),
               AllOf(HasSubstr("1 layers change layout"), HasSubstr("do not say that they are for this board")));
+}
+
+TEST(LogOfVersion1, KeepsItsLayersApartWhereTheyAreNowChained) {
+  const test::Snippet snippet{
+      17,
+      "a = Conv(x, e)  y = Conv<group=12, pads=[1,1,1,1]>(a, d)",
+      {{"x", test::random_floats({1, 4, 48, 9}, 1)}},
+      {{"e", test::random_floats({12, 4, 1, 1}, 2)}, {"d", test::random_floats({12, 1, 3, 3}, 3)}}};
+  const test::ModelFile file = snippet.file();
+  const std::filesystem::path path = file.folder() / "log.jsonl";
+  Target target = x86_64_level(2);
+  Record verdict{
+      .kind = Record::Kind::verdict, .key = {"model", "board"}, .target = target.name, .time = 2, .version = 1};
+  for (const Layer& layer : test::layers_of(snippet, target)) {
+    const Task task = make_task(layer);
+    const std::string digest = std::to_string(verdict.choices.size());
+    verdict.choices[digest] = task.space.default_choice();
+    LogWriter(path).append({.key = {digest, "board"},
+                            .target = target.name,
+                            .description = task.description,
+                            .time = 1,
+                            .choice = task.space.default_choice(),
+                            .ms = 1,
+                            .version = 1});
+  }
+  target.l2_bytes = 8 << 10;
+  ASSERT_EQ(test::layers_of(snippet, target).size(), 1);
+
+  const auto notes = [&] {
+    const LogMatch match = match_log({.path = path, .is_required = true}, group_model(snippet.graph(), target), target);
+    return fmt::to_string(fmt::join(match.notes, "\n"));
+  };
+  EXPECT_THAT(notes(), AllOf(HasSubstr("2 of 2 kernels"), HasSubstr("not timed in the whole model")));
+  LogWriter(path).append(verdict);
+  EXPECT_THAT(notes(), AllOf(HasSubstr("2 of 2 kernels"), Not(HasSubstr("not timed in the whole model"))));
 }
 
 }  // namespace

@@ -25,11 +25,13 @@ class PlacementCostsTest : public testing::Test {
     for (const Group& group : unplaced.groups) {
       const bool is_pooling = operators_of(origins_of(unplaced.graph, group)) == "MaxPool";
       const Tensor& result = unplaced.graph.nodes[group.root()].value;
-      on_gpu.steps.push_back({.results = {result}, .is_gpu_launch = true});
-      on_cpu.steps.push_back({.results = {result}, .is_gpu_launch = !is_pooling});
+      on_gpu.steps_by_result.emplace(result, on_gpu.steps.size());
+      on_gpu.steps.push_back({.results = 1, .is_gpu_launch = true});
+      on_cpu.steps.push_back({.results = 1, .is_gpu_launch = !is_pooling});
       gpu_profile.median_ms += gpu_profile.step_ms.emplace_back(1);
       cpu_profile.median_ms += cpu_profile.step_ms.emplace_back(is_pooling ? pooling_ms : 1);
     }
+    on_cpu.steps_by_result = on_gpu.steps_by_result;
     on_cpu.steps.resize(on_cpu.steps.size() + 2, {.is_transfer = true, .bytes = 1000});
     cpu_profile.step_ms.resize(on_cpu.steps.size());
 

@@ -258,7 +258,11 @@ TEST_F(TuneCommandTest, TunesRoutinesAndOpenSizesInTheirModel) {
                                             "(float[1,8,5,width] x) => (float y) { p = MaxPool<kernel_shape=[2,2]>(x)  "
                                             "axis = Constant<value=int64{3}>()  y = CumSum(p, axis) }");
   const std::string shape = "--shape x:1x8x5x2..40 ";
+  ASSERT_THAT(shell("touch log.jsonl"), ends_with_status(0));
+  EXPECT_THAT(compile(shape), says("there is no record", 1));
   ASSERT_THAT(tune(shape), says("whole model:"));
+  EXPECT_THAT(compile(shape), ends_with_status(0));
+  EXPECT_THAT(compile(shape + "--threads 61"), says("the records are for --threads", 1));
   std::map<std::string, std::set<Choice>> tried;
   for (const Record& trial : records(Record::Kind::trial)) {
     EXPECT_TRUE(has_time(trial.outcome)) << trial.detail;
