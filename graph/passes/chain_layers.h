@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-/// Merges a group into the one convolution or pooling that reads it, where the value between them is too large for the
+/// Merges a group into the one convolution or pooling that reads it, where the value between them would crowd the
 /// cache and a few of its lines are not. For CPU targets.
 ///
 ///   [expand, clip] [depthwise, clip] [project, add]    =>    [expand, clip, depthwise, clip, project, add]
