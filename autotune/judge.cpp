@@ -10,11 +10,12 @@
 namespace kiln::autotune {
 
 double Judge::seconds_needed(size_t contenders) const {
-  constexpr int wanted_rounds = 40;
+  // Each module has a profile and two races. A longer budget buys more runs, and so a surer verdict.
+  const double runs = std::clamp(context_.budget.seconds() / 4, 35.0, 80.0);
   const auto count = static_cast<double>(contenders);
   const double parts = has_comparable_outputs(timer_.model()) ? 0 : count + 1;
   return (2 * count + parts) * timer_.compile_seconds() + (count + 3 + parts) * timer_.load_seconds() +
-         (count + 1) * 2 * wanted_rounds * timer_.untuned_ms() / 1e3;
+         (count + 1) * runs * timer_.untuned_ms() / 1e3;
 }
 
 Decisions Judge::decisions_from(const Contender& contender) const {
@@ -50,11 +51,15 @@ std::vector<Build> Judge::keep_what_helps(const std::vector<Contender>& contende
 
   // A kernel that the other contenders share is judged with the first.
   std::vector<const TunedKernel*> slower;
+  double lost_ms = 0;
   for (const KernelUse& use : contenders.front().uses) {
-    if (use.kernel->baseline() &&
-        builds.front().ms_of(use.results, profiles[1]) > timer_.base().ms_of(use.results, profiles[0]))
-      slower.push_back(use.kernel);
+    const double ms = builds.front().ms_of(use.results, profiles[1]) - timer_.base().ms_of(use.results, profiles[0]);
+    if (ms <= 0 || !use.kernel->baseline() || use.kernel->best()->choice == use.kernel->baseline()->choice) continue;
+    slower.push_back(use.kernel);
+    lost_ms += ms;
   }
+  // Less than a fiftieth of the gain is not worth building and loading again.
+  if (50 * lost_ms < profiles[0].median_ms - profiles[1].median_ms) return builds;
   for (Build& each : builds) {
     Decisions decisions = each.decisions;
     for (const TunedKernel* kernel : slower) {

@@ -7,6 +7,7 @@ namespace {
 
 /// Larger batches share more compiling, and smaller ones learn sooner.
 constexpr size_t batch_trials = 12;
+constexpr size_t first_batch_trials = 6;
 constexpr size_t batch_trials_for_runner = 4;
 /// Of the whole budget, so that every kernel that matters gets a turn on a slow device.
 constexpr double largest_batch_share = 0.03;
@@ -20,7 +21,9 @@ double gain_of(const KernelUse& use) {
   return kernel.baseline() ? use.count() * (kernel.baseline()->ms - kernel.best()->ms) : 0;
 }
 
-bool have_settled(const KernelUses& uses) {
+}  // namespace
+
+double share_left_to_gain(const KernelUses& uses) {
   double ms = 0;
   double gain = 0;
   for (const KernelUse& use : uses) {
@@ -28,10 +31,8 @@ bool have_settled(const KernelUses& uses) {
     if (kernel.baseline()) ms += use.count() * kernel.best()->ms;
     if (!kernel.is_finished()) gain += use.count() * gain_from_doubling(kernel.trials());
   }
-  return gain < least_useful_gain * ms;
+  return ms > 0 ? gain / ms : 0;
 }
-
-}  // namespace
 
 double gain_of(const KernelUses& uses) {
   double gain = 0;
@@ -74,13 +75,13 @@ SearchEnd KernelTuner::search(const KernelUses& uses, double deadline, const std
   for (const KernelUse& use : uses) {
     if (!use.kernel->baseline()) search(*use.kernel, 1, end());
   }
-  const size_t batch = std::max(batch_trials, batch_trials_for_runner * context_.pool.size());
   while (!uses.empty() && context_.budget.until(end()) > 0) {
     const KernelUse& next = *std::ranges::max_element(uses, {}, promise);
     if (promise(next) <= 0) return SearchEnd::exhausted;
     const bool may_stop = context_.budget.spent() > least_search_share * context_.budget.seconds();
-    if (may_stop && have_settled(uses)) return SearchEnd::settled;
-    search(*next.kernel, batch, end());
+    if (may_stop && share_left_to_gain(uses) < least_useful_gain) return SearchEnd::settled;
+    const size_t batch = std::clamp(next.kernel->trials().size() - 1, first_batch_trials, batch_trials);
+    search(*next.kernel, std::max(batch, batch_trials_for_runner * context_.pool.size()), end());
   }
   return SearchEnd::deadline;
 }

@@ -27,6 +27,9 @@ using KernelUses = std::vector<KernelUse>;
 /// The milliseconds that the best schedules so far take off the defaults.
 double gain_of(const KernelUses& uses);
 
+/// The share of their time that as many trials again may take off.
+double share_left_to_gain(const KernelUses& uses);
+
 enum class SearchEnd {
   deadline,
   exhausted,  ///< Every schedule has been tried.

@@ -19,10 +19,13 @@ constexpr double other_layers_share = 0.1;
 // The shares of the rest of the search's time after which layouts start and stop. Their kernels get what is left.
 constexpr double layouts_start = 0.55;
 constexpr double layouts_end = 0.8;
+/// About what layouts gain where they do. While schedules have more left to gain, they keep the time.
+constexpr double gain_of_layouts = 0.04;
 /// Timing one kernel's finalists takes about as long as this many trials.
 constexpr double trials_for_finalists = 5;
-/// Of the budget, for the finalists and for the whole model.
-constexpr double largest_reserve = 0.2;
+// The most of the budget that is kept for each.
+constexpr double finalists_share = 0.07;
+constexpr double verdict_share = 0.4;
 
 std::vector<Record> read_lessons(const std::vector<std::filesystem::path>& paths) {
   std::vector<Record> records;
@@ -139,25 +142,29 @@ class Tuning {
       const auto kernels = static_cast<double>(std::ranges::count_if(all_uses(), has_finalists));
       const double finalists = trials_for_finalists * kernels * tuner_.seconds_for_trial();
       const double available = std::max(context_.budget.seconds() - start - seconds_to_judge(), 0.0);
-      return std::min(finalists, largest_reserve * available) + seconds_to_judge();
+      return std::min(finalists, finalists_share * available) + seconds_to_judge();
     };
     if (options_.tunes_graph && !options_.shard) {
       const auto after = [&](double share) { return start + share * (context_.budget.seconds() - reserve() - start); };
       tuner_.search(contenders_.front().uses, after(layouts_start));
       if (Budget::is_interrupted()) return;
-      Decisions decisions = timer_.base().decisions;
-      const GroupedModel model = rearranged(timer_.model(), decisions, context_.target);
-      decisions.layouts = tune_layouts(model.blocks[main_block(model)], context_.target, tuner_, after(layouts_end));
-      if (!decisions.layouts.empty()) contenders_.push_back({decisions.layouts, uses_with(decisions)});
+      if (share_left_to_gain(contenders_.front().uses) < gain_of_layouts) search_layouts(after(layouts_end));
     }
     end_ = tuner_.search(all_uses(), context_.budget.seconds(), reserve);
+  }
+
+  void search_layouts(double deadline) {
+    Decisions decisions = timer_.base().decisions;
+    const GroupedModel model = rearranged(timer_.model(), decisions, context_.target);
+    decisions.layouts = tune_layouts(model.blocks[main_block(model)], context_.target, tuner_, deadline);
+    if (!decisions.layouts.empty()) contenders_.push_back({decisions.layouts, uses_with(decisions)});
   }
 
   [[nodiscard]] double seconds_to_judge() const {
     if (options_.shard) return 0;
     const double seconds = context_.budget.seconds();
     // However cheap it is, a few percent of the budget buy a surer verdict.
-    return std::clamp(judge_.seconds_needed(contenders_.size()), 0.02 * seconds, 2 * largest_reserve * seconds);
+    return std::clamp(judge_.seconds_needed(contenders_.size()), 0.02 * seconds, verdict_share * seconds);
   }
 
   /// A search that ends early leaves more time than is of any use.

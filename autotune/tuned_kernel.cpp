@@ -9,7 +9,8 @@ namespace kiln::autotune {
 namespace {
 
 constexpr int trial_rounds = 4;
-/// A candidate that starts this much slower than the default's latest time is not timed further.
+/// A candidate that starts this much slower than the default's latest time, or on a GPU than the leader, is not timed
+/// further.
 constexpr double hopeless_ratio = 1.4;
 constexpr int final_rounds = 11;
 
@@ -31,6 +32,7 @@ void TunedKernel::measure(std::span<const Proposal> proposals, double deadline) 
   auto choices = transformed(proposals, [](const Proposal& each) { return each.point.choice; });
   const std::vector<OrRefusal<CandidateModule>> compiled = compile(std::move(choices));
 
+  if (task().target.gpu && baseline()) time_yardstick();
   std::vector<Experiment> experiments;
   std::vector<const Proposal*> subjects;
   for (size_t i = 0; i < proposals.size(); ++i) {
@@ -67,18 +69,28 @@ bool TunedKernel::shares_programs() const {
 
 Experiment TunedKernel::trial_of(const CandidateModule& candidate, const Choice& choice) const {
   Experiment experiment = context().experiment({candidate}, reference_->image);
-  // A CPU's speed drifts by more than good schedules differ, so the default runs alongside as a yardstick. A GPU is
-  // steadier, and would have to compile it again.
+  // A CPU's speed drifts by more than good schedules differ, so the default runs alongside as a yardstick. A GPU's
+  // is slower to change, and its default may be slow to run, so that is timed once for a batch.
   if (!task().target.gpu && choice != task().space.default_choice()) experiment.candidates.push_back(*reference_);
   experiment.rounds = trial_rounds;
   experiment.seconds = 0;
   experiment.refuses_spills = true;
-  if (baseline()) experiment.hopeless_ms = hopeless_ratio * std::max(yardstick_ms_, baseline()->ms);
+  if (!baseline()) return experiment;
+  // A CPU's bound must spare the yardstick.
+  const double lead = task().target.gpu ? best()->ms / baseline()->ms : 1;
+  experiment.hopeless_ms = hopeless_ratio * lead * std::max(yardstick_ms_, baseline()->ms);
   return experiment;
+}
+
+void TunedKernel::time_yardstick() {
+  Experiment experiment = trial_of(*reference_, baseline()->choice);
+  experiment.hopeless_ms = 0;
+  if (const Measurement own = context().pool.measure(experiment).front(); own.has_time()) yardstick_ms_ = own.median_ms;
 }
 
 Measurement TunedKernel::without_drift(const std::vector<Measurement>& measurements) {
   Measurement result = measurements.front();
+  if (task().target.gpu && yardstick_ms_ > 0) result.median_ms *= baseline()->ms / yardstick_ms_;
   if (measurements.size() == 1 || !baseline() || !result.has_time() || !measurements.back().has_time()) return result;
   yardstick_ms_ = measurements.back().median_ms;
   result.median_ms = baseline()->ms * compare(result, measurements.back()).ratio;

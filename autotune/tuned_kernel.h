@@ -31,6 +31,7 @@ class TunedKernel : public TunedTask {
  private:
   [[nodiscard]] bool shares_programs() const;
   [[nodiscard]] Experiment trial_of(const CandidateModule& candidate, const Choice& choice) const;
+  void time_yardstick();
   /// The candidate's time as it would have been when the default was first timed.
   Measurement without_drift(const std::vector<Measurement>& measurements);
   /// Also compiles the default, the first time, as the reference.

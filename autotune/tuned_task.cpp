@@ -11,7 +11,7 @@
 namespace kiln::autotune {
 namespace {
 
-constexpr size_t similar_tasks = 4;
+constexpr size_t most_borrowed = 16;
 constexpr size_t most_finalists = 4;
 constexpr double never = std::numeric_limits<double>::infinity();
 
@@ -90,8 +90,11 @@ std::vector<Proposal> TunedTask::propose(size_t count, const CostModel& model,
     proposals.push_back({default_point()});
     search_.exclude(default_point());
   } else {
-    const std::vector<Choice> changes = changes_for(default_point(), improvements);
-    for (const Choice& change : changes | std::views::take(similar_tasks) | std::views::reverse)
+    std::vector<Choice> changes = changes_for(default_point(), improvements);
+    changes.resize(std::min(changes.size(), most_borrowed));
+    std::erase_if(changes, [&](const Choice& change) { return !search_.is_untried(change); });
+    for (const Choice& change :
+         changes | std::views::take(ceil_divide(static_cast<int64_t>(count), 2)) | std::views::reverse)
       search_.suggest(change);
   }
   std::ranges::move(search_.propose(count - proposals.size(), model), std::back_inserter(proposals));

@@ -25,7 +25,7 @@ class TunedTask {
   TunedTask(const TunedTask&) = delete;
   TunedTask& operator=(const TunedTask&) = delete;
 
-  /// Up to `count` candidates. The first ever is the default, and the next are what helped the most similar tasks.
+  /// Up to `count` candidates. The first ever is the default, and up to half are what helped the most similar tasks.
   std::vector<Proposal> propose(size_t count, const CostModel& model, std::span<const Improvement> improvements);
   void record(const Proposal& proposal, const Measurement& measurement);
   /// Has the search try the leaders of a similar task first.

@@ -45,7 +45,7 @@ std::vector<Improvement> improvements_in(std::span<const Record> records) {
   for (const auto& [key, trials] : by_key) {
     const Record& first = *trials.first;
     if (first.ms > least_speedup * trials.fastest->ms)
-      improvements.push_back({{first.choice, first.features}, difference(trials.fastest->choice, first.choice)});
+      improvements.push_back({{first.choice, first.features}, trials.fastest->choice});
   }
   return improvements;
 }
@@ -53,8 +53,9 @@ std::vector<Improvement> improvements_in(std::span<const Record> records) {
 std::vector<Choice> changes_for(const Point& start, std::span<const Improvement> improvements) {
   std::multimap<double, Choice> by_distance;
   for (const Improvement& each : improvements) {
-    if (each.start.choice.implementation == start.choice.implementation)
-      by_distance.emplace(distance(each.start.features, start.features), each.change);
+    if (each.start.choice.implementation != start.choice.implementation) continue;
+    for (const Choice& choice : {each.fastest, difference(each.fastest, each.start.choice)})
+      by_distance.emplace(distance(each.start.features, start.features), choice);
   }
   return transformed(by_distance, [](auto& entry) { return std::move(entry.second); });
 }

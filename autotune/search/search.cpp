@@ -46,6 +46,13 @@ std::vector<Proposal> Search::propose(size_t count, const CostModel& model) {
   return proposals;
 }
 
+bool Search::is_untried(const Choice& foreign) {
+  const Choice choice = space_.nearest(foreign);
+  discover(choice);
+  const std::optional<Point>& point = examined_.at(choice);
+  return point && !tried_.contains(point->loops);
+}
+
 void Search::observe(const Trial& trial) {
   exclude(trial.point);
   trials_.push_back(trial);

@@ -38,6 +38,9 @@ class Search {
   /// best, and a few are there to prove it wrong. None means that the space is exhausted.
   std::vector<Proposal> propose(size_t count, const CostModel& model);
 
+  /// Whether the nearest choice in this space is feasible, and has loops that were neither proposed nor observed.
+  bool is_untried(const Choice& foreign);
+
   /// Keeps a point's loops from being proposed.
   void exclude(const Point& point) { tried_.insert(point.loops); }
   void observe(const Trial& trial);

@@ -134,7 +134,7 @@ TEST(Budget, ExpectsFromMoreTrialsWhatTheLaterHalfGained) {
   EXPECT_EQ(gain_from_doubling(trials), 1);
 }
 
-TEST(Improvements, OfferTheChangedKnobsOfTheMostSimilarKernelFirst) {
+TEST(Improvements, OfferTheKnobsOfTheMostSimilarKernelFirst) {
   const Task task = make_task(test::layers_of(test::one_convolution(), x86_64_level(2)).at(0));
   const Point start = std::get<Point>(task.examine(task.space.default_choice()));
   const std::string& own = start.choice.implementation;
@@ -155,7 +155,8 @@ TEST(Improvements, OfferTheChangedKnobsOfTheMostSimilarKernelFirst) {
   add(own, 1, {{"a", 4}, {"b", 4}}, 0.99);
   add("other", 1, {{"a", 5}, {"b", 5}}, 0.5);
   EXPECT_THAT(changes_for(start, improvements_in(records)),
-              ElementsAre(Choice{own, {{"a", 3}}}, Choice{own, {{"b", 7}}}));
+              ElementsAre(Choice{own, {{"a", 3}, {"b", 1}}}, Choice{own, {{"a", 3}}}, Choice{own, {{"a", 1}, {"b", 7}}},
+                          Choice{own, {{"b", 7}}}));
 }
 
 TEST(Comparison, HasLessNoiseAfterMoreRounds) {
