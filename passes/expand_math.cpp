@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <optional>
 #include <vector>
 
 #include "ir/traversal.h"
@@ -106,8 +107,7 @@ Expr raised_exp(const Expr& x, const Expr& raised, int least_power, const Format
   return evaluate_at(scaled, r) * bit_cast(format.real, power);
 }
 
-/// At the lower limit the power's bits spell zero. This follows every convolution of a network that uses SiLU, so each
-/// of its 13 float32 instructions counts.
+/// At the lower limit the power's bits spell zero.
 Expr expand_flushed_exp(const Expr& x, const Format& format) {
   return raised_exp(x, 0, (format.halves_power ? 1 : 0) - format.exponent_bias, format);
 }
@@ -183,13 +183,60 @@ Expr expand_double_erf(const Expr& x, const Format& format) {
       format);
 }
 
-/// a / (1 + exp(x)), as in a sigmoid.
-Expr with_rough_division(const Expr& expr, const MathLeeway& leeway) {
-  if (expr.op() != Op::divide || expr.type().element() != float32 || expr.operand(1).op() != Op::add) return expr;
+bool is_everywhere(const Expr& expr, double value) {
+  return expr == broadcast(constant(float32, value), expr.type().lanes);
+}
+
+/// The x of a float32 that is a / (1 + exp(x)), as in a sigmoid.
+std::optional<Expr> sigmoid_exponent(const Expr& expr) {
+  const bool divides = expr.op() == Op::divide || expr.op() == Op::rough_divide;
+  if (!divides || expr.type().element() != float32 || expr.operand(1).op() != Op::add) return std::nullopt;
   const std::vector<Expr>& terms = expr.operand(1).operands();
-  const Expr one = broadcast(constant(float32, 1.0), expr.type().lanes);
-  if (std::ranges::count(terms, one) != 1 || std::ranges::count(terms, Op::exp, &Expr::op) != 1) return expr;
-  return operate(Op::rough_divide, {expr.operand(0), expr.operand(1), leeway.has_half_result ? half_tolerance : 3e-7});
+  for (const size_t side : {0, 1}) {
+    if (terms[side].op() == Op::exp && is_everywhere(terms[1 - side], 1)) return terms[side].operand(0);
+  }
+  return std::nullopt;
+}
+
+/// 1 / (1 + eˣ) = q(-f) / (q(-f) + 2ⁿ q(f)), where x = (n + 4f) ln 2, and q(f) / q(-f) is within 4.4e-7 of 16ᶠ. The
+/// division that a sigmoid needs anyway thus replaces most of a polynomial. With f in these units q is between 1 and 2,
+/// so the divisor overflows only where the power is infinite.
+Expr expand_gate(const Expr& exponent, double tolerance) {
+  constexpr double linear = 2.1694615;
+  constexpr double constant_term = 1.5649455;
+  const Format& format = format_of(float32);
+  const bool is_negated = exponent.op() == Op::multiply && is_everywhere(exponent.operand(1), -1);
+  const double sign = is_negated ? -1 : 1;
+  const auto [low, high] = std::minmax({sign * -format.exponent_bias, sign * (format.exponent_bias + 1)});
+  const Expr x = clamp(is_negated ? exponent.operand(0) : exponent, low * std::numbers::ln2, high * std::numbers::ln2);
+
+  const double scale = sign * std::numbers::log2e / 4;
+  const double shifter = (std::ldexp(1.5, format.fraction_bits) + format.exponent_bias) / 4;  // As in `raised_exp`.
+  const Expr shifted = fma(x, scale, shifter);
+  const Expr power = bit_cast(float32, operate(Op::shift_left, {bit_cast(format.bits, shifted), format.fraction_bits}));
+  const Expr f = fma(x, scale, shifter - shifted);
+  const Expr even = fma(f, f, constant_term);
+  const Expr below = fma(f, -linear, even);
+  return operate(Op::rough_divide, {below, fma(fma(f, linear, even), power, below), tolerance});
+}
+
+/// A sigmoid's division becomes rough. A value times a sigmoid of itself, such as SiLU, takes the shorter
+/// `expand_gate`. A probability cannot, because where division is an estimate the gate may exceed 1 by a rounding.
+Expr with_rough_sigmoid(const Expr& expr, const MathLeeway& leeway) {
+  const double tolerance = leeway.has_half_result ? half_tolerance : 3e-7;
+  const auto gates = [](const Expr& exponent, const Expr& value) { return reads_data(value) && uses(exponent, value); };
+  if (const std::optional<Expr> exponent = sigmoid_exponent(expr)) {
+    if (gates(*exponent, expr.operand(0))) return expr.operand(0) * expand_gate(*exponent, tolerance);
+    return operate(Op::rough_divide, {expr.operand(0), expr.operand(1), tolerance});
+  }
+  if (expr.op() != Op::multiply) return expr;
+  for (const size_t side : {0, 1}) {
+    const Expr& value = expr.operand(1 - side);
+    const std::optional<Expr> exponent = sigmoid_exponent(expr.operand(side));
+    if (exponent && is_everywhere(expr.operand(side).operand(0), 1) && gates(*exponent, value))
+      return value * expand_gate(*exponent, tolerance);
+  }
+  return expr;
 }
 
 Expr expand(const Expr& expr, const MathLeeway& leeway) {
@@ -209,7 +256,7 @@ Expr expand(const Expr& expr, const MathLeeway& leeway) {
 }  // namespace
 
 Stmt expand_math(const Stmt& body, const MathLeeway& leeway) {
-  const auto roughen = [&](const Expr& expr) { return with_rough_division(expr, leeway); };
+  const auto roughen = [&](const Expr& expr) { return with_rough_sigmoid(expr, leeway); };
   return rewrite_expressions(leeway.may_flush_denormals ? rewrite_expressions(body, roughen) : body,
                              [&](const Expr& expr) { return expand(expr, leeway); });
 }

@@ -7,6 +7,7 @@ namespace kiln {
 /// What a kernel lets its functions give up for speed.
 struct MathLeeway {
   /// Then exp is shorter, and reaches zero at 1.42 times the least normal number, and a sigmoid's division is rough.
+  /// SiLU is then good to a millionth, and far below zero to as much as rounding its argument moves it.
   bool may_flush_denormals = false;
   /// Then float32's exp never raises an overflow: from 0.71 times the largest float on, it multiplies by infinity.
   bool narrows_to_half = false;

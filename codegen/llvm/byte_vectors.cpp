@@ -117,7 +117,7 @@ class ByteVectors {
     if (is_nearest(op)) return emit_nearest(builder_, target_, part_of(expr.operand(0)));
     if (op == Op::spread) return emit_spread(builder_, part_of(expr.operand(0)));
     if (is_dot(op)) return dot_product(expr);
-    // LLVM would take the `exp` of a SiLU apart lane by lane, if it were three registers wide.
+    // LLVM would take a SiLU apart lane by lane, if it were three registers wide.
     if (op == Op::rough_divide && !target_.has(Feature::armv8)) return operation_on_parts(expr);
     if (op == Op::load && expr.operand(1).op() == Op::ramp && predicate_of(expr).op() == Op::broadcast) {
       const Expr& index = expr.operand(1);

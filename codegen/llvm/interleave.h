@@ -1,5 +1,5 @@
-// An activation such as SiLU is a chain of some twenty instructions, each waiting for the last. A core looks too few
-// instructions ahead to overlap many such chains, so those of neighbouring stores are emitted in step.
+// An activation such as SiLU is a chain of a dozen or more instructions, each waiting for the last. A core looks too
+// few instructions ahead to overlap many such chains, so those of neighbouring stores are emitted in step.
 #pragma once
 
 #include <span>

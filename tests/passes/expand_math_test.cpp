@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "ir/interpreter.h"
@@ -131,6 +132,55 @@ TYPED_TEST(ExpandMath, LeavesOnlyBasicOperations) {
     for (const Expr& part : parts(all_expressions(expanded_kernel(op, TestFixture::type, 8, 4).body))) {
       EXPECT_EQ(std::ranges::count(functions, part.op()), 0) << name(op) << " left " << name(part.op());
     }
+  }
+}
+
+/// `function` of each input, expanded as after a convolution.
+std::vector<float> run_flushed(Expr (*function)(const Expr&), const std::vector<float>& inputs) {
+  const Array from(float32, {std::ssize(inputs)});
+  const Array to(float32, {std::ssize(inputs)});
+  std::ranges::copy(inputs, from.as<float>().begin());
+  const Tensor x = placeholder("x", float32, {from.size()});
+  const Tensor y = placeholder("y", float32, {from.size()});
+  const Expr i = axis("i", from.size());
+  const Stmt body = expand_math(make(Store{y, {i}, function(x[{i}]), truth(true)}), {.may_flush_denormals = true});
+  interpret({"expanded", {x, y}, i, from.size(), body}, {from, to});
+  return {to.as<float>().begin(), to.as<float>().end()};
+}
+
+Expr silu(const Expr& x) { return x * (1 / (1 + exp(-x))); }
+Expr steep_swish(const Expr& x) { return x / (exp(x * -2) + 1); }
+
+TEST(ExpandGate, IsGoodToAMillionth) {
+  for (const auto& [function, slope] : {std::pair(&silu, 1.0), std::pair(&steep_swish, 2.0)}) {
+    std::vector<float> inputs;
+    for (int step = -4000; step <= 4000; ++step) inputs.push_back(static_cast<float>(step * 0.0213 / slope));
+    const std::vector<float> outputs = run_flushed(function, inputs);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const double x = inputs[i];
+      const double expected = x / (1 + std::exp(-slope * x));
+      // Far out, the rounding of log2(e) counts too, though for less than that of x itself.
+      const double tolerance = 1e-6 + 6e-8 * std::max(-slope * x, 0.0);
+      ASSERT_NEAR(outputs[i], expected, tolerance * std::abs(expected)) << x;
+    }
+  }
+}
+
+TEST(ExpandGate, LeavesAScaledProbabilityAlone) {
+  const std::vector<float> inputs = {-3.3F, -0.7F, 0.2F, 1.9F, 5.1F};
+  std::vector<float> expected = run_flushed([](const Expr& x) { return 1 / (1 + exp(-x)); }, inputs);
+  for (float& probability : expected) probability *= 255;
+  EXPECT_EQ(run_flushed([](const Expr& x) { return 1 / (1 + exp(-x)) * 255; }, inputs), expected);
+}
+
+TEST(ExpandGate, HandlesSpecialValues) {
+  using Limits = std::numeric_limits<float>;
+  for (const auto function : {silu, steep_swish}) {
+    const std::vector<float> kept = {0, 100, Limits::max() / 2, Limits::infinity()};
+    EXPECT_EQ(run_flushed(function, kept), kept);
+    EXPECT_EQ(run_flushed(function, {-100, Limits::lowest() / 2}), std::vector<float>(2, 0));
+    for (const float result : run_flushed(function, {Limits::quiet_NaN(), -Limits::infinity()}))
+      EXPECT_TRUE(std::isnan(result));
   }
 }
 
