@@ -7,19 +7,20 @@
 
 #include "passes/lower.h"
 #include "passes/merge_kernels.h"
+#include "runtime/plan.h"
 
 namespace kiln {
 namespace {
 
 /// The arena and each shared place in it are memories with even numbers, and each constant is one with an odd number.
 Launch::Address address_of(const abi::Operand& location) {
-  return {2 * size_t{location.index} + (location.space == abi::Space::gpu_arena ? 0 : 1),
+  return {2 * size_t{location.index} + (runtime::is_arena(location.space) ? 0 : 1),
           static_cast<int64_t>(location.offset)};
 }
 
-abi::Operand location_of(const Launch::Address& address) {
-  return {address.memory % 2 == 0 ? abi::Space::gpu_arena : abi::Space::gpu_constant,
-          static_cast<uint32_t>(address.memory / 2), static_cast<uint64_t>(address.offset)};
+abi::Operand location_of(const Launch::Address& address, Device device) {
+  return {address.memory % 2 == 0 ? arena_of(device) : constants_of(device), static_cast<uint32_t>(address.memory / 2),
+          static_cast<uint64_t>(address.offset)};
 }
 
 Launch launch_of(const Step& step) {
@@ -36,11 +37,13 @@ Step merged_step(std::span<const Step> wave, MergedLaunch merged, Plan& plan) {
   std::get<LaunchStep>(step.action).kernel = std::move(merged.launch.kernel);
   if (merged.members.size() == 1) return step;
 
+  const Device device = step.device();
   step.operands.clear();
-  std::ranges::transform(merged.launch.addresses, std::back_inserter(step.operands), location_of);
+  for (const Launch::Address& address : merged.launch.addresses) step.operands.push_back(location_of(address, device));
   if (!merged.table.empty()) {
-    step.operands.push_back(operand_in(abi::Space::gpu_constant, plan.gpu_constants.size()));
-    plan.gpu_constants.push_back(Array::of_integers({std::ssize(merged.table)}, merged.table));
+    std::vector<Array>& constants = device == Device::gpu ? plan.gpu_constants : plan.constants;
+    step.operands.push_back(operand_in(constants_of(device), constants.size()));
+    constants.push_back(Array::of_integers({std::ssize(merged.table)}, merged.table));
   }
   Explanation& explanation = step.explanation;
   explanation.reason = fmt::format("{} small kernels that are independent share a launch", merged.members.size());
@@ -74,7 +77,9 @@ void merge_launches(Plan& plan) {
     }
     std::vector<Launch> launches;
     std::ranges::transform(wave, std::back_inserter(launches), launch_of);
-    for (MergedLaunch& merged : merge_kernels(launches)) steps.push_back(merged_step(wave, std::move(merged), plan));
+    // A launch costs a CPU too little to repay one large function in place of many small ones.
+    for (MergedLaunch& merged : merge_kernels(launches, /*mixes_kinds=*/wave.front().device() == Device::gpu))
+      steps.push_back(merged_step(wave, std::move(merged), plan));
   }
   positions.push_back(steps.size());
   for (size_t old = 0; old < plan.steps.size(); ++old) {

@@ -17,6 +17,7 @@ struct GroupedGraph {
   Storage storage;
   std::vector<Group> groups;
   std::shared_ptr<const GroupedGraph> unplaced;  ///< With a GPU: before groups had devices, and copies between them.
+  bool is_reference = false;  ///< Then its steps keep their order, so that it shares no such fault with what it checks.
 };
 
 /// What joins a model's basic blocks. It is empty for a model with no If or Loop, which is one block.

@@ -83,7 +83,7 @@ std::string memory_key(const Workload& workload) {
 }  // namespace
 
 std::string layer_key(const GroupedGraph& layer, const Target& target) {
-  const auto& [graph, storage, groups, unplaced] = layer;
+  const auto& [graph, storage, groups, unplaced, is_reference] = layer;
   const Group& group = groups.front();
   const Precision precision = storage.numerics.precision;
   std::vector<std::string> parts = {

@@ -16,6 +16,7 @@
 #include "graph/passes/mark_exact_convolutions.h"
 #include "graph/passes/name_extents.h"
 #include "graph/passes/place.h"
+#include "graph/passes/push_down_limits.h"
 #include "graph/passes/shrink_pointwise.h"
 #include "graph/passes/split_concatenations.h"
 #include "graph/passes/split_long_sums.h"
@@ -45,6 +46,7 @@ GroupedGraph group_block(Graph graph, const Target& target, const GraphOptions& 
     if (options.observer) options.observer(pass, to_string(graph));
   };
   show("import");
+  push_down_limits(graph);
   cancel_transposes(graph);
   show("cancel_transposes");
   if (is_quantized(graph)) {
@@ -100,7 +102,7 @@ GroupedGraph reference_block(Graph graph) {
   split_long_sums(graph);
   name_output_extents(graph);
   remove_dead_nodes(graph);
-  GroupedGraph block;
+  GroupedGraph block{.is_reference = true};
   for (const Port& port : graph.inputs) block.storage.layouts.set(port.value, dense_layout(port.value));
   for (const Port& port : graph.outputs) block.storage.layouts.set(port.value, dense_layout(port.value));
   for (size_t position = 0; position < graph.nodes.size(); ++position) block.groups.push_back({{position}});
@@ -123,9 +125,9 @@ GroupedModel group_model(Graph graph, const Target& target, GraphOptions options
 }
 
 GroupedGraph with_storage(GroupedGraph grouped) {
-  auto& [graph, storage, groups, unplaced] = grouped;
-  storage.places = assign_storage(graph, storage.layouts, groups);
-  if (storage.numerics.precision != Precision::fp32) choose_precision(graph, groups, storage);
+  Storage& storage = grouped.storage;
+  storage.places = assign_storage(grouped.graph, storage.layouts, grouped.groups);
+  if (storage.numerics.precision != Precision::fp32) choose_precision(grouped.graph, grouped.groups, storage);
   return grouped;
 }
 

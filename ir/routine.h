@@ -4,6 +4,7 @@
 #include <any>
 #include <concepts>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,9 @@ struct Routine {
   /// Stages with no reduction that belong to the routine, so that views and arithmetic can be fused into them.
   std::vector<Tensor> operands;
   KernelBuilder build;
+  /// Set if the result is a count followed by that many entries. Lowering this scalar operand to k may drop entries,
+  /// but none of the first k.
+  std::optional<size_t> limit_operand{};
 };
 
 /// The result of `routine`, whose operands may be any tensors. It has the type, shape and range of `like`.

@@ -33,6 +33,10 @@ Expr shifted(const Expr& index, const Expr& offset) {
 
 Stmt move_buffers(const Stmt& body, const std::unordered_map<Tensor, Move>& moves) {
   const Stmt storing = rewrite(body, [&](const Stmt& stmt) {
+    if (const auto* prefetch = stmt.as<Prefetch>(); prefetch != nullptr && moves.contains(prefetch->tensor)) {
+      const auto& [buffer, offset] = moves.at(prefetch->tensor);
+      return make(Prefetch{buffer, {shifted(prefetch->index[0], offset)}, prefetch->level});
+    }
     const auto* store = stmt.as<Store>();
     if (store == nullptr || !moves.contains(store->tensor)) return stmt;
     const auto& [buffer, offset] = moves.at(store->tensor);
@@ -165,11 +169,12 @@ class Merger {
  private:
   void declare_kernel() {
     Kernel& kernel = merged_.launch.kernel;
-    kernel = {.name = "kernel", .tasks = 0};
+    kernel = {.name = "kernel", .tasks = 0, .may_flush_denormals = true};
     int64_t entries = 0;
     for (const Family& family : families_) {
       kernel.tasks += std::ssize(family.members) * family.kernel.tasks;
       kernel.threads = std::max(kernel.threads, family.kernel.threads);
+      kernel.may_flush_denormals &= family.kernel.may_flush_denormals;
       if (family.members.size() > 1) entries += std::ssize(family.members) * std::ssize(family.kernel.parameters);
     }
     kernel.task = axis("task", kernel.tasks);
@@ -227,12 +232,12 @@ class Merger {
 
 }  // namespace
 
-std::vector<MergedLaunch> merge_kernels(const std::vector<Launch>& launches) {
+std::vector<MergedLaunch> merge_kernels(const std::vector<Launch>& launches, bool mixes_kinds) {
   std::vector<Merger> mergers;
   std::optional<size_t> open;  // The one that takes kernels with no barrier.
   for (const Family& family : families_of(launches)) {
     ensure(family.kernel.sub_group == 1, "a kernel with sub-groups cannot be merged");
-    const bool is_plain = !has_barrier(family.kernel.body);
+    const bool is_plain = mixes_kinds && !has_barrier(family.kernel.body);
     if (is_plain && open && mergers[*open].add(family)) continue;
     if (is_plain) open = mergers.size();
     mergers.emplace_back(launches).add(family);

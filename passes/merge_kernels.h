@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-/// A finished GPU kernel, and where its parameters lie.
+/// A finished kernel, and where its parameters lie.
 struct Launch {
   struct Address {
     size_t memory = 0;   ///< Any number that tells one memory from another.
@@ -26,12 +26,13 @@ struct MergedLaunch {
   std::vector<int64_t> table;
 };
 
-/// Replaces launches that are independent of each other by a few that share out their work-groups.
+/// Replaces launches that are independent of each other by a few that share out their tasks.
 ///
 ///   f(a), f(b), f(c), g(d)    =>    if task < 3: f(memory + table[task])  else: g(d)
 ///
 /// Kernels that differ only in where their operands lie share their code. One with barriers merges only with its
-/// equals, so that no barrier comes under a new condition and shared memory does not add up.
-std::vector<MergedLaunch> merge_kernels(const std::vector<Launch>& launches);
+/// equals, so that no barrier comes under a new condition and shared memory does not add up. Without
+/// `mixes_kinds`, so does every kernel.
+std::vector<MergedLaunch> merge_kernels(const std::vector<Launch>& launches, bool mixes_kinds);
 
 }  // namespace kiln

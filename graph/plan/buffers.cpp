@@ -83,8 +83,9 @@ std::pair<Binding, abi::Operand> Buffers::bind(const Tensor& value, const std::s
   return {{buffer, [=](const Index& index) { return offset_in_owner(index) - start; }}, location};
 }
 
-void Buffers::finish() && {
-  order_in_waves(plan_.steps, gpu_.lifetimes);
+void Buffers::finish(bool has_cpu_waves) && {
+  order_in_waves(plan_.steps, Device::gpu, gpu_.lifetimes);
+  if (has_cpu_waves) order_in_waves(plan_.steps, Device::cpu, cpu_.lifetimes);
   plan_.arena_bytes = plan_arena(cpu_);
   plan_.gpu_arena_bytes = plan_arena(gpu_);
   plan_.reserved_buffers = share_reserved_buffers();

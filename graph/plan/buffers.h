@@ -47,8 +47,8 @@ class Buffers {
   /// On a GPU it starts at the aligned address before that.
   std::pair<Binding, abi::Operand> bind(const Tensor& value, const std::string& name, Device device);
 
-  /// Plans the arenas, and gives the plan its memory and its final locations.
-  void finish() &&;
+  /// Plans the arenas, and gives the plan its memory and its final locations. A GPU's steps are sorted into waves.
+  void finish(bool has_cpu_waves) &&;
 
  private:
   struct Memory {

@@ -23,7 +23,7 @@ class StepMaker {
         scalars_(graph, groups, buffers_, plan_),
         kernels_(graph, storage, target, packing, buffers_, scalars_, plan_) {}
 
-  Plan run() && {
+  Plan run(bool has_cpu_waves) && {
     const auto last_on_gpu = std::ranges::find(groups_ | std::views::reverse, Device::gpu, &Group::device);
     bring_updated_inputs();
     scalars_.add_checks();
@@ -36,7 +36,7 @@ class StepMaker {
     }
     scalars_.add_checks();
     scalars_.locate_output_extents();
-    std::move(buffers_).finish();
+    std::move(buffers_).finish(has_cpu_waves);
     return std::move(plan_);
   }
 
@@ -130,7 +130,8 @@ class StepMaker {
 }  // namespace
 
 Plan make_steps(const GroupedGraph& grouped, const Target& target, Packing packing) {
-  return StepMaker(grouped.graph, grouped.storage, grouped.groups, target, packing).run();
+  const bool has_cpu_waves = target.threads() > 1 && !grouped.is_reference;
+  return StepMaker(grouped.graph, grouped.storage, grouped.groups, target, packing).run(has_cpu_waves);
 }
 
 }  // namespace kiln

@@ -106,6 +106,13 @@ struct Step {
 /// The buffers among a kernel's parameters that it stores to.
 std::vector<Tensor> written_parameters(const Computation& computation);
 
+constexpr abi::Space arena_of(Device device) {
+  return device == Device::gpu ? abi::Space::gpu_arena : abi::Space::arena;
+}
+constexpr abi::Space constants_of(Device device) {
+  return device == Device::gpu ? abi::Space::gpu_constant : abi::Space::constant;
+}
+
 /// The start of an input, an output, a constant or a reserved buffer.
 inline abi::Operand operand_in(abi::Space space, size_t index) { return {space, static_cast<uint32_t>(index)}; }
 

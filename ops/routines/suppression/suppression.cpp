@@ -97,7 +97,7 @@ Tensor kept_entries(const Suppression& suppression, int64_t most) {
   };
   const int64_t capacity = scores.capacity(0) * scores.capacity(1) * most;
   return make_routine(placeholder("kept", int64, {1 + capacity}, {0, scores.element_capacity()}),
-                      {"suppression", operands, {std::pair(suppression.encoding, most), build}});
+                      {"suppression", operands, {std::pair(suppression.encoding, most), build}, /*limit_operand=*/2});
 }
 
 }  // namespace
