@@ -58,7 +58,8 @@ const Format& format_of(Type type) {
 }
 // clang-format on
 
-/// The error of a sigmoid whose result is rounded to float16.
+/// The error of a sigmoid's division, and that if its result is rounded to float16.
+constexpr double single_tolerance = 3e-7;
 constexpr double half_tolerance = 1e-4;
 
 Format format_for(Type type, const MathLeeway& leeway) {
@@ -201,7 +202,7 @@ std::optional<Expr> sigmoid_exponent(const Expr& expr) {
 /// 1 / (1 + eˣ) = q(-f) / (q(-f) + 2ⁿ q(f)), where x = (n + 4f) ln 2, and q(f) / q(-f) is within 4.4e-7 of 16ᶠ. The
 /// division that a sigmoid needs anyway thus replaces most of a polynomial. With f in these units q is between 1 and 2,
 /// so the divisor overflows only where the power is infinite.
-Expr expand_gate(const Expr& exponent, double tolerance) {
+Expr expand_gate(const Expr& exponent) {
   constexpr double linear = 2.1694615;
   constexpr double constant_term = 1.5649455;
   const Format& format = format_of(float32);
@@ -217,16 +218,19 @@ Expr expand_gate(const Expr& exponent, double tolerance) {
   const Expr f = fma(x, scale, shifter - shifted);
   const Expr even = fma(f, f, constant_term);
   const Expr below = fma(f, -linear, even);
-  return operate(Op::rough_divide, {below, fma(fma(f, linear, even), power, below), tolerance});
+  return operate(Op::rough_divide, {below, fma(fma(f, linear, even), power, below), single_tolerance});
 }
 
 /// A sigmoid's division becomes rough. A value times a sigmoid of itself, such as SiLU, takes the shorter
 /// `expand_gate`. A probability cannot, because where division is an estimate the gate may exceed 1 by a rounding.
+/// For a float16 result, exp's short polynomial is as cheap.
 Expr with_rough_sigmoid(const Expr& expr, const MathLeeway& leeway) {
-  const double tolerance = leeway.has_half_result ? half_tolerance : 3e-7;
-  const auto gates = [](const Expr& exponent, const Expr& value) { return reads_data(value) && uses(exponent, value); };
+  const double tolerance = leeway.has_half_result ? half_tolerance : single_tolerance;
+  const auto gates = [&](const Expr& exponent, const Expr& value) {
+    return !leeway.has_half_result && reads_data(value) && uses(exponent, value);
+  };
   if (const std::optional<Expr> exponent = sigmoid_exponent(expr)) {
-    if (gates(*exponent, expr.operand(0))) return expr.operand(0) * expand_gate(*exponent, tolerance);
+    if (gates(*exponent, expr.operand(0))) return expr.operand(0) * expand_gate(*exponent);
     return operate(Op::rough_divide, {expr.operand(0), expr.operand(1), tolerance});
   }
   if (expr.op() != Op::multiply) return expr;
@@ -234,7 +238,7 @@ Expr with_rough_sigmoid(const Expr& expr, const MathLeeway& leeway) {
     const Expr& value = expr.operand(1 - side);
     const std::optional<Expr> exponent = sigmoid_exponent(expr.operand(side));
     if (exponent && is_everywhere(expr.operand(side).operand(0), 1) && gates(*exponent, value))
-      return value * expand_gate(*exponent, tolerance);
+      return value * expand_gate(*exponent);
   }
   return expr;
 }
