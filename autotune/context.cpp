@@ -57,4 +57,13 @@ Comparison compare(const Measurement& candidate, const Measurement& baseline) {
   return {ratio, noise, lead >= deviation};
 }
 
+Measurement confirm_lead(Measurement first, double leader_ms, const std::function<Measurement()>& time_again) {
+  Measurement slowest = std::move(first);
+  for (int repeat = 0; repeat < 2 && slowest.has_time() && slowest.median_ms < leader_ms; ++repeat) {
+    Measurement again = time_again();
+    if (!again.has_time() || again.median_ms > slowest.median_ms) slowest = std::move(again);
+  }
+  return slowest;
+}
+
 }  // namespace kiln::autotune

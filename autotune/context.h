@@ -48,4 +48,8 @@ struct Comparison {
 
 Comparison compare(const Measurement& candidate, const Measurement& baseline);
 
+/// Of hundreds of noisy trials the fastest is the luckiest, and would then hide every real gain. So one that beats the
+/// leader is timed up to twice more, while it still does, and keeps its slowest time or its failure.
+Measurement confirm_lead(Measurement first, double leader_ms, const std::function<Measurement()>& time_again);
+
 }  // namespace kiln::autotune

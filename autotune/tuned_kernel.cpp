@@ -45,6 +45,7 @@ void TunedKernel::measure(std::span<const Proposal> proposals, double deadline) 
   }
   const auto goes_on = [&] { return !is_finished() && context().budget.until(deadline) > 0; };
   bool is_program_suspect = false;
+  std::vector<std::pair<size_t, Measurement>> contenders;
   context().pool.measure(experiments, [&](size_t index, const std::vector<Measurement>& measurements) {
     // A driver may have failed over another kernel of the same program.
     const Measurement& own = measurements.front();
@@ -52,10 +53,21 @@ void TunedKernel::measure(std::span<const Proposal> proposals, double deadline) 
       is_program_suspect = true;
       return false;
     }
-    record(*std::exchange(subjects[index], nullptr), without_drift(measurements));
+    Measurement measurement = without_drift(measurements);
+    if (measurements.size() > 1 && baseline() && measurement.has_time() && measurement.median_ms < best()->ms) {
+      contenders.emplace_back(index, std::move(measurement));
+    } else {
+      record(*std::exchange(subjects[index], nullptr), measurement);
+    }
     context().show(task().description);
     return goes_on();
   });
+  // Once the fastest holds its lead, the others need no second timing.
+  std::ranges::sort(contenders, {}, [](const auto& each) { return each.second.median_ms; });
+  for (const auto& [index, first] : contenders) {
+    const auto time_again = [&] { return without_drift(context().pool.measure(experiments[index])); };
+    record(*std::exchange(subjects[index], nullptr), goes_on() ? confirm_lead(first, best()->ms, time_again) : first);
+  }
   for (const Proposal* left : subjects) {
     if (is_program_suspect && left != nullptr && goes_on()) measure({left, 1}, deadline);
   }

@@ -1,7 +1,6 @@
 #include "runtime/thread_pool.h"
 
 #include <algorithm>
-#include <chrono>
 #include <string>
 #include <thread>
 #include <utility>
@@ -19,9 +18,6 @@ namespace {
 
 /// An undisturbed thread calls the kernel six times, and threads finish within 1/32 of a share of each other.
 constexpr int64_t max_slices = 32;
-
-/// Ten times what it costs to wake a sleeper, and a small part of the time between a camera's frames.
-constexpr std::chrono::microseconds spin_time(500);
 
 void relax_processor() {
 #if defined(__x86_64__)

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -15,6 +16,10 @@
 namespace kiln::runtime {
 
 constexpr int max_threads = 1024;
+
+/// How long an idle worker spins before it sleeps. Ten times what it costs to wake a sleeper, and a small part of the
+/// time between a camera's frames.
+constexpr std::chrono::microseconds spin_time(500);
 
 /// The one parallel loop.
 ///

@@ -1,6 +1,9 @@
 #include "autotune/worker/loaded_candidate.h"
 
+#include <thread>
+
 #include "runtime/stopwatch.h"
+#include "runtime/thread_pool.h"
 
 namespace kiln::autotune {
 
@@ -61,16 +64,17 @@ double LoadedCandidate::run() {
   return seconds * 1e3;
 }
 
-/// After a rival's turn, its threads are still spinning, these are asleep, and the caches hold its data. That matters
-/// only to a short run.
+/// After a rival's turn, its threads are still spinning, these are asleep, and the caches hold its data.
 void LoadedCandidate::settle() {
   constexpr double long_run_seconds = 0.02;
-  constexpr double spinning_seconds = 0.001;
+  constexpr double warm_up_seconds = 0.001;
+  // A worker that wakes while every core is busy may be queued behind its caller, and miss the whole turn.
+  if (session_.threads() > 1) std::this_thread::sleep_for(runtime::spin_time * 3 / 2);
   if (latest_run_seconds_ > long_run_seconds) return;
   const runtime::Stopwatch stopwatch;
   do {
     run();
-  } while (stopwatch.seconds() < spinning_seconds);
+  } while (stopwatch.seconds() < warm_up_seconds);
 }
 
 void LoadedCandidate::time_steps() {

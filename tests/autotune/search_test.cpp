@@ -177,6 +177,19 @@ TEST(Comparison, SeesThroughDriftAndDistrustsALuckyRound) {
   EXPECT_FALSE(compare({.round_ms = {1, 19, 29, 41, 51}}, baseline).wins);
 }
 
+TEST(Lead, MustHoldInTwoMoreTimings) {
+  const auto confirm = [](std::vector<Measurement> timings) {
+    size_t used = 1;
+    const Measurement result = confirm_lead(timings.front(), 1.0, [&] { return timings.at(used++); });
+    EXPECT_EQ(used, timings.size());
+    return result;
+  };
+  EXPECT_EQ(confirm({{.median_ms = 1.1}}).median_ms, 1.1);
+  EXPECT_EQ(confirm({{.median_ms = 0.5}, {.median_ms = 1.02}}).median_ms, 1.02);
+  EXPECT_EQ(confirm({{.median_ms = 0.9}, {.median_ms = 0.92}, {.median_ms = 0.5}}).median_ms, 0.92);
+  EXPECT_EQ(confirm({{.median_ms = 0.5}, {.outcome = Outcome::wrong}}).outcome, Outcome::wrong);
+}
+
 TEST(LoopProfile, CountsFootprintsTrafficAndPartialTiles) {
   // y[i, j] = x[j] over 10 by 1024, in tiles of 4 rows by 8 lanes.
   const Tensor x = placeholder("x", float32, {1024});
