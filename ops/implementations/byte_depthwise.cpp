@@ -76,18 +76,20 @@ OrRefusal<Candidate> depthwise_dot_candidate(const Workload& workload) {
     return word_of([&](int64_t byte) { return layer.weights.read_or({i[2], 0, i[1] * word_bytes + byte, i[0]}, 0); });
   };
   const Tensor packed = compute({columns, words, layer.weights.extent(0)}, weight_word, "weights");
+  // With two words for a column, a second vector spills registers. That pays only where one would load under 16 bytes.
+  const int64_t vectors_of_tall_window = workload.target.lanes(int32) < 16 ? 2 : 1;
+  const int64_t vectors = words == 1 ? 4 : vectors_of_tall_window;
 
-  return layer.candidate(
-      "a dot product takes a column of taps for each channel", packed, words == 1 ? 4 : 2, [&](const Index& i) {
-        Expr total = constant(int32, 0.0);
-        for (int64_t column = 0; column < columns; ++column) {
-          for (int64_t word = 0; word < words; ++word) {
-            const Expr taps = word_of([&](int64_t byte) { return layer.tap(i, word * word_bytes + byte, column); });
-            total = dot(layer.dot, taps, packed[{column, word, i[1]}], total);
-          }
-        }
-        return total;
-      });
+  return layer.candidate("a dot product takes a column of taps for each channel", packed, vectors, [&](const Index& i) {
+    Expr total = constant(int32, 0.0);
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t word = 0; word < words; ++word) {
+        const Expr taps = word_of([&](int64_t byte) { return layer.tap(i, word * word_bytes + byte, column); });
+        total = dot(layer.dot, taps, packed[{column, word, i[1]}], total);
+      }
+    }
+    return total;
+  });
 }
 
 OrRefusal<Candidate> depthwise_short_candidate(const Workload& workload) {
