@@ -73,6 +73,11 @@ def working_peers(peers: list[Peer], check: Callable[[Engine], str | None], fold
     return working
 
 
+def median_footprint(engine: Engine, rounds: int) -> Footprint:
+    """A virtual machine may take several times as long over memory that it has not used lately."""
+    return sorted((engine.footprint() for _ in range(rounds)), key=lambda each: each.load_ms)[rounds // 2]
+
+
 def measure(model: Model, threads: int, peers: list[type[Peer]], arguments: argparse.Namespace) -> Result:
     expected = OnnxRuntime(model, threads).outputs()
     logs = [None, arguments.logs / f"{model.name}.jsonl"] if arguments.logs else [None]
@@ -91,7 +96,7 @@ def measure(model: Model, threads: int, peers: list[type[Peer]], arguments: argp
         for _ in range(arguments.rounds):
             for engine in engines:
                 times[engine.title].append(engine.median_ms(arguments.seconds))
-        footprints = {engine.title: engine.footprint() for engine in engines} if arguments.footprint else {}
+        footprints = {each.title: median_footprint(each, arguments.rounds) for each in engines if arguments.footprint}
         return Result(times, footprints, own[0].compile_seconds, own[0].distance_from_floor(threads))
 
 
