@@ -1,5 +1,6 @@
 #include "autotune/tuned_kernel.h"
 
+#include <map>
 #include <utility>
 
 #include "autotune/trial/trial_modules.h"
@@ -33,45 +34,55 @@ void TunedKernel::measure(std::span<const Proposal> proposals, double deadline) 
   const std::vector<OrRefusal<CandidateModule>> compiled = compile(std::move(choices));
 
   if (task().target.gpu && baseline()) time_yardstick();
-  std::vector<Experiment> experiments;
-  std::vector<const Proposal*> subjects;
+  std::vector<PendingTrial> pending;
   for (size_t i = 0; i < proposals.size(); ++i) {
     if (const auto* refusal = std::get_if<Refusal>(&compiled[i])) {
       record(proposals[i], {Outcome::refused, refusal->reason.substr(0, refusal->reason.find('\n'))});
       continue;
     }
-    experiments.push_back(trial_of(std::get<CandidateModule>(compiled[i]), proposals[i].point.choice));
-    subjects.push_back(&proposals[i]);
+    pending.push_back({&proposals[i], trial_of(std::get<CandidateModule>(compiled[i]), proposals[i].point.choice)});
   }
-  const auto goes_on = [&] { return !is_finished() && context().budget.until(deadline) > 0; };
-  bool is_program_suspect = false;
-  std::vector<std::pair<size_t, Measurement>> contenders;
+  const bool is_shared = shares_programs() && proposals.size() > 1;
+  bool is_program_sound = run_trials(pending, is_shared, deadline);
+  while (is_program_sound && !pending.empty() && goes_on(deadline))
+    is_program_sound = run_trials(pending, is_shared, deadline);
+  for (const PendingTrial& left : pending) {
+    if (goes_on(deadline)) measure({left.proposal, 1}, deadline);
+  }
+}
+
+bool TunedKernel::run_trials(std::vector<PendingTrial>& pending, bool is_program_shared, double deadline) {
+  const auto experiments = transformed(pending, [](const PendingTrial& each) { return each.experiment; });
+  const auto finish = [&](size_t index, const Measurement& measurement) {
+    record(*std::exchange(pending[index].proposal, nullptr), measurement);
+    context().show(task().description);
+  };
+  bool is_program_sound = true;
+  std::map<size_t, Measurement> contenders;
   context().pool.measure(experiments, [&](size_t index, const std::vector<Measurement>& measurements) {
     // A driver may have failed over another kernel of the same program.
     const Measurement& own = measurements.front();
-    if (shares_programs() && proposals.size() > 1 && !own.has_time() && own.outcome != Outcome::spilled) {
-      is_program_suspect = true;
+    if (is_program_shared && !own.has_time() && own.outcome != Outcome::spilled) {
+      is_program_sound = false;
       return false;
     }
     Measurement measurement = without_drift(measurements);
     if (measurements.size() > 1 && baseline() && measurement.has_time() && measurement.median_ms < best()->ms) {
-      contenders.emplace_back(index, std::move(measurement));
-    } else {
-      record(*std::exchange(subjects[index], nullptr), measurement);
+      contenders.emplace(index, std::move(measurement));
+      return false;
     }
-    context().show(task().description);
-    return goes_on();
+    finish(index, measurement);
+    return goes_on(deadline);
   });
-  // Once the fastest holds its lead, the others need no second timing.
-  std::ranges::sort(contenders, {}, [](const auto& each) { return each.second.median_ms; });
   for (const auto& [index, first] : contenders) {
     const auto time_again = [&] { return without_drift(context().pool.measure(experiments[index])); };
-    record(*std::exchange(subjects[index], nullptr), goes_on() ? confirm_lead(first, best()->ms, time_again) : first);
+    finish(index, confirm_lead(first, best()->ms, time_again));
   }
-  for (const Proposal* left : subjects) {
-    if (is_program_suspect && left != nullptr && goes_on()) measure({left, 1}, deadline);
-  }
+  std::erase_if(pending, [](const PendingTrial& each) { return each.proposal == nullptr; });
+  return is_program_sound;
 }
+
+bool TunedKernel::goes_on(double deadline) const { return !is_finished() && context().budget.until(deadline) > 0; }
 
 /// Much of the time that OpenCL takes to build a trial goes to starting its compiler and to the helper kernels. Several
 /// runners would each build all the candidates, and CUDA's are compiled here, side by side.

@@ -29,6 +29,15 @@ class TunedKernel : public TunedTask {
   [[nodiscard]] std::optional<double> seconds_for_trial() const;
 
  private:
+  struct PendingTrial {
+    const Proposal* proposal = nullptr;
+    Experiment experiment;
+  };
+
+  /// Logs trials, and removes them from `pending`. It stops after one that would lead on a CPU, whose confirmation
+  /// needs the runners. Returns false if it stopped at a failure that may be another candidate's in the same program.
+  bool run_trials(std::vector<PendingTrial>& pending, bool is_program_shared, double deadline);
+  [[nodiscard]] bool goes_on(double deadline) const;
   [[nodiscard]] bool shares_programs() const;
   [[nodiscard]] Experiment trial_of(const CandidateModule& candidate, const Choice& choice) const;
   void time_yardstick();
