@@ -113,7 +113,7 @@ class TrialMaker {
   }
 
   abi::Operand allocate(const Tensor& buffer) {
-    const abi::Operand location{is_on_gpu_ ? abi::Space::gpu_arena : abi::Space::arena, 0, used_bytes_};
+    const abi::Operand location{arena_of(layer_.device()), 0, used_bytes_};
     used_bytes_ += round_up(buffer.element_capacity() * buffer.type().bytes(), gpu_operand_alignment);
     uint64_t& arena_bytes = is_on_gpu_ ? plan().gpu_arena_bytes : plan().arena_bytes;
     arena_bytes = std::max(arena_bytes, used_bytes_);
@@ -125,8 +125,7 @@ class TrialMaker {
     const Primitive* primitive = layer_.primitive();
     if (tensor.is_placeholder() && (primitive == nullptr || std::ranges::count(primitive->operands, tensor) == 0)) {
       std::vector<Array>& constants = is_on_gpu_ ? plan().gpu_constants : plan().constants;
-      const abi::Operand next =
-          operand_in(is_on_gpu_ ? abi::Space::gpu_constant : abi::Space::constant, constants.size());
+      const abi::Operand next = operand_in(constants_of(layer_.device()), constants.size());
       const auto [entry, is_new] = constant_buffers_.try_emplace(tensor, next);
       if (is_new) constants.push_back(layer_.constants().at(tensor));
       buffers_[tensor] = entry->second;
